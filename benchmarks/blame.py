@@ -20,7 +20,7 @@ from benchmarks.measure import Row
 from fabricops.bench.layout import Floats, Layout, Port, Round, fair_shares, static_layout
 from fabricops.bench.ledger import Ledger
 from fabricops.bench.rounds import search
-from fabricops.model.cabling import Cable, End
+from fabricops.model.sections.cabling import Cable, End
 from fabricops.topology.routes import Routes, Table
 
 TRIALS = {64: 300, 128: 240, 256: 190, 512: 130, 1024: 70, 2048: 40, 4096: 30}

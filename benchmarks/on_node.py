@@ -12,8 +12,8 @@ from pathlib import Path
 
 from benchmarks.measure import Row, at_most, side_by_side
 from benchmarks.sites import write_site
-from fabricops.engine.on_node.build import Expectations, program
 from fabricops.lab import lifecycle
+from fabricops.node_check.build import Expectations, program
 
 # Nodes have the distribution's Python, which starts sooner than one in a virtual environment.
 PYTHON = shutil.which("python3", path="/usr/bin") or sys.executable

@@ -15,11 +15,11 @@ from typing import Any
 
 from benchmarks.sites import write_site
 from fabricops.collect.hosts import Records
-from fabricops.collect.snapshot_file import write_snapshot
 from fabricops.engine.scope import select
-from fabricops.infiniband.diagnostics import Commands
-from fabricops.infiniband.discovery import parse_ibnetdiscover
-from fabricops.infiniband.reads import subnet
+from fabricops.history.snapshot_file import write_snapshot
+from fabricops.infiniband.subnet import reads as subnet
+from fabricops.infiniband.subnet.discovery import parse_ibnetdiscover
+from fabricops.infiniband.subnet.sources.diags import Commands
 from fabricops.intent.site import load_site
 from fabricops.lab import lifecycle
 from fabricops.lab.handle import LIGHT
@@ -30,12 +30,12 @@ from fabricops.lab.roottree import root_tree
 from fabricops.lab.simulator import Simulator
 from fabricops.lab.switches.emulator import Port
 from fabricops.lab.wiring import lay_cables
-from fabricops.model.cabling import End
 from fabricops.model.scope import PREFLIGHT
+from fabricops.model.sections.cabling import End
 from fabricops.model.site import Site
 from fabricops.model.snapshot import Snapshot
+from fabricops.probe.recorder import Recorder
 from fabricops.switches.recording import record_switch
-from fabricops.system.recorder import Recorder
 from fabricops.workflows.workspace import Workspace
 from tests.support.switches import Bench, Direct
 

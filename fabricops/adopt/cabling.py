@@ -9,8 +9,8 @@ from functools import cached_property
 from fabricops.adopt import rules
 from fabricops.adopt.patterns import Board, Grade
 from fabricops.adopt.survey import Outlier, SeenFabric, commonest
-from fabricops.model.cabling import Cable, End
 from fabricops.model.hostlist import compress, natural_key
+from fabricops.model.sections.cabling import Cable, End
 from fabricops.topology.cabling import CablingComparison, Kind, Sighting, Verdict, is_internal
 from fabricops.topology.graph import components, tiers
 from fabricops.topology.network import Network

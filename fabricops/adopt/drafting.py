@@ -15,8 +15,8 @@ from fabricops.adopt.identities import identities_text
 from fabricops.adopt.node_types import NodeTypes, hostlist_parts, packed, settled_nics, short_hostlists
 from fabricops.adopt.port_names import port_keys
 from fabricops.adopt.survey import Outlier, Survey, bare_site
-from fabricops.model.cabling import End
 from fabricops.model.hostlist import compress, natural_key
+from fabricops.model.sections.cabling import End
 from fabricops.topology.sheets import cable_sheet
 
 _HEAD = "# Drafted by `fabricops import`. Sections that are not managed are checked, and never changed.\n"

@@ -12,17 +12,17 @@ from fabricops.adopt.host_ports import HostPort, known
 from fabricops.adopt.networks import ETHERNET_PORT
 from fabricops.adopt.port_names import completed
 from fabricops.adopt.survey import Outlier, SeenFabric, Survey, commonest, legal_name
-from fabricops.engine.lldp import Neighbourhood
-from fabricops.hosts.roce_state import RoceState
+from fabricops.crosschecks.lldp import Neighbourhood
+from fabricops.hosts.roce.state import RoceState
 from fabricops.intent.sections.ethernet import build_qos
-from fabricops.model.cabling import Cable, End
 from fabricops.model.hostlist import compress, natural_key
+from fabricops.model.sections.cabling import Cable, End
+from fabricops.model.sections.switch import Switch
 from fabricops.model.snapshot import Snapshot
-from fabricops.model.switch import Switch
-from fabricops.switches.adoption import described_qos
 from fabricops.switches.platform import platform_named, platform_names
+from fabricops.switches.qos.adoption import described_qos
+from fabricops.switches.qos.desired import Desired, Values, differences
 from fabricops.switches.reading import Configuration, SwitchState
-from fabricops.switches.wishes import Values, Wish, differences
 
 _USUAL_DSCP = 26
 _CLASS = ("mode", "dscp", "priority")
@@ -152,8 +152,8 @@ class _Switch(NamedTuple):
     ports: list[str]
 
     def departures(self, qos: Mapping[str, Any], mtu: int | None = None) -> Mapping[str, Values]:
-        wishes = dict.fromkeys(self.ports, Wish(build_qos(qos), mtu))
-        return known(partial(differences, self.configuration, wishes)) or {}
+        desired = dict.fromkeys(self.ports, Desired(build_qos(qos), mtu))
+        return known(partial(differences, self.configuration, desired)) or {}
 
 
 def _by_frequency(values: Iterable[Any]) -> list[Any]:

@@ -11,13 +11,13 @@ from fabricops.adopt.networks import is_ethernet, sheet_network
 from fabricops.adopt.port_names import completed
 from fabricops.adopt.subnets import add_subnet, add_switch
 from fabricops.adopt.survey import SeenFabric, Survey, legal_name
-from fabricops.infiniband.adoption import Draft, sections_from_files
-from fabricops.infiniband.naming import NamedSubnet
-from fabricops.model.cabling import Cable, End
+from fabricops.infiniband.opensm.adoption import Draft, sections_from_files
+from fabricops.infiniband.subnet.naming import NamedSubnet
 from fabricops.model.errors import InputError
-from fabricops.model.nodes import Nic
+from fabricops.model.sections.cabling import Cable, End
+from fabricops.model.sections.nodes import Nic
+from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Site
-from fabricops.model.switch import Switch
 
 _MOST_PORTS = 4096
 

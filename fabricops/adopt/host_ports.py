@@ -9,12 +9,12 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from fabricops.adopt.survey import commonest, legal_name, stem
-from fabricops.hosts.locate import INTERFACES, PCI_DEVICES, RDMA_DEVICES, Location, locate
-from fabricops.hosts.ports import parse_rate, parse_state, port_guid
-from fabricops.infiniband.naming import host_and_nic, own_nic_name
-from fabricops.model.cabling import End
+from fabricops.hosts.nics.locate import INTERFACES, PCI_DEVICES, RDMA_DEVICES, Location, locate
+from fabricops.hosts.nics.ports import parse_rate, parse_state, port_guid
+from fabricops.infiniband.subnet.naming import host_and_nic, own_nic_name
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
-from fabricops.model.nodes import Nic
+from fabricops.model.sections.cabling import End
+from fabricops.model.sections.nodes import Nic
 from fabricops.model.snapshot import Snapshot
 
 T = TypeVar("T")

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fabricops.adopt.inputs import Inputs
-from fabricops.hosts.locate import locate, selector
-from fabricops.hosts.ports import port_guid
-from fabricops.infiniband.discovery import Discovery, parse_ibnetdiscover
-from fabricops.infiniband.naming import aliases, host_and_nic, name_subnet, switch_name
-from fabricops.infiniband.subnet import subnet_view_in
-from fabricops.model.cabling import End
+from fabricops.hosts.nics.locate import locate, selector
+from fabricops.hosts.nics.ports import port_guid
+from fabricops.infiniband.subnet.discovery import Discovery, parse_ibnetdiscover
+from fabricops.infiniband.subnet.naming import aliases, host_and_nic, name_subnet, switch_name
+from fabricops.infiniband.subnet.sources.view import subnet_view_in
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.hostlist import natural_key
 from fabricops.model.scope import Scope
+from fabricops.model.sections.cabling import End
 from fabricops.model.site import Fabric, Site
 from fabricops.model.snapshot import Snapshot
 

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fabricops.infiniband.captures import capture_format, is_name_map, parse_capture, parse_name_map, renamed
-from fabricops.infiniband.discovery import Discovery
-from fabricops.infiniband.manager_inspection import is_options, is_partitions
+from fabricops.infiniband.opensm.inspection import is_options, is_partitions
+from fabricops.infiniband.subnet.captures import capture_format, is_name_map, parse_capture, parse_name_map, renamed
+from fabricops.infiniband.subnet.discovery import Discovery
 from fabricops.intent.cable_sheet import Row, distinct_cables, is_cable_sheet, parse_cable_sheet
 from fabricops.intent.sheet_cells import is_workbook
-from fabricops.model.cabling import Cable
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Unreadable
+from fabricops.model.sections.cabling import Cable
 from fabricops.system.files import decode, read_bytes
 
 

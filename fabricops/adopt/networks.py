@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from fabricops.infiniband.naming import NamedSubnet
-from fabricops.model.cabling import Cable
+from fabricops.infiniband.subnet.naming import NamedSubnet
+from fabricops.model.sections.cabling import Cable
 from fabricops.topology.network import Network
 
 ETHERNET_PORT = re.compile(r"swp\d+(?:s\d+)?|ethernet\d+(?:/\d+)*|eth?\d+(?:/\d+)+|(?:et|xe)-\d+/\d+/\d+(?::\d)?", re.I)

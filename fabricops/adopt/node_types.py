@@ -12,9 +12,9 @@ from typing import Any
 from fabricops.adopt.cabling import Cabling
 from fabricops.adopt.patterns import RAILS, UPLINKS
 from fabricops.adopt.survey import Outlier, Survey, commonest, stem
-from fabricops.model.cabling import End
 from fabricops.model.hostlist import compress, expand, natural_key
-from fabricops.model.nodes import Nic
+from fabricops.model.sections.cabling import End
+from fabricops.model.sections.nodes import Nic
 
 # So many NICs of one host on one fabric are rails even where they share a leaf.
 _MANY_NICS = 4

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fabricops.adopt.survey import commonest, stem
-from fabricops.model.cabling import Cable, End
 from fabricops.model.hostlist import natural_key
+from fabricops.model.sections.cabling import Cable, End
 
 RAILS, HOSTS, UPLINKS = "rails", "hosts", "uplinks"
 _FEWEST_CABLES = 4

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from fabricops.adopt.patterns import HOSTS, RAILS, UPLINKS, Board, Column, Grade, Pattern, fit, runs
 from fabricops.adopt.survey import commonest, stem
-from fabricops.model.cabling import Cable, End
 from fabricops.model.hostlist import compress, natural_key
+from fabricops.model.sections.cabling import Cable, End
 
 _LONGEST_GAP = 12
 

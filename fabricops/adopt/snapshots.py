@@ -11,17 +11,17 @@ from fabricops.adopt.ethernet import add_ethernet
 from fabricops.adopt.host_ports import HostPort, host_ports, known
 from fabricops.adopt.subnets import add_subnet
 from fabricops.adopt.survey import Outlier, SeenFabric, Survey, commonest, stem
-from fabricops.hosts.reads.nics import VENDOR_STACK
-from fabricops.infiniband.adoption import Draft, sections_from_facts, with_managers
-from fabricops.infiniband.discovery import Discovery, parse_ibnetdiscover
-from fabricops.infiniband.subnet import attempts
-from fabricops.model.cabling import End
+from fabricops.hosts.nics.reads import VENDOR_STACK
+from fabricops.infiniband.opensm.adoption import Draft, sections_from_facts, with_managers
+from fabricops.infiniband.subnet.discovery import Discovery, parse_ibnetdiscover
+from fabricops.infiniband.subnet.sources.view import attempts
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
-from fabricops.model.host_config import DOCA, INBOX
 from fabricops.model.hostlist import compress
 from fabricops.model.scope import Scope
+from fabricops.model.sections.cabling import End
+from fabricops.model.sections.host_config import DOCA, INBOX
 from fabricops.model.site import Site
 from fabricops.model.snapshot import Snapshot
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from fabricops.adopt.networks import sheet_network
 from fabricops.adopt.survey import SeenFabric, Survey, legal_name
-from fabricops.infiniband.discovery import Discovery, Port
-from fabricops.infiniband.naming import KnownNic, NamedSubnet, host_and_nic, own_nic_name
-from fabricops.model.cabling import Cable, End
-from fabricops.model.nodes import Nic
-from fabricops.model.switch import Switch
+from fabricops.infiniband.subnet.discovery import Discovery, Port
+from fabricops.infiniband.subnet.naming import KnownNic, NamedSubnet, host_and_nic, own_nic_name
+from fabricops.model.sections.cabling import Cable, End
+from fabricops.model.sections.nodes import Nic
+from fabricops.model.sections.switch import Switch
 
 
 def add_subnet(

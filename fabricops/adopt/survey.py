@@ -8,11 +8,11 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from fabricops.infiniband.adoption import Draft
-from fabricops.model.cabling import Cable, End
-from fabricops.model.nodes import Nic, Node, NodeType
+from fabricops.infiniband.opensm.adoption import Draft
+from fabricops.model.sections.cabling import Cable, End
+from fabricops.model.sections.nodes import Nic, Node, NodeType
+from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Fabric, Site
-from fabricops.model.switch import Switch
 
 T = TypeVar("T", bound=Hashable)
 

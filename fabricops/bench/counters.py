@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from fabricops.bench.observations import Counted
 from fabricops.bench.session import Endpoint, Session
-from fabricops.infiniband import switch_counters
-from fabricops.infiniband.sighting import named_subnet
-from fabricops.model.cabling import End
+from fabricops.infiniband.subnet import counters as switch_counters
+from fabricops.infiniband.subnet.named_subnet import named_subnet
 from fabricops.model.counters import growths
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
+from fabricops.model.sections.cabling import End
 from fabricops.model.site import Fabric
 from fabricops.switches.reading import switch_state
 

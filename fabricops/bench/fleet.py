@@ -23,7 +23,7 @@ from fabricops.model.errors import InputError
 from fabricops.model.evidence import Output
 from fabricops.model.inventory import Connection
 from fabricops.model.limits import DEVICE_OUTPUT_BYTES
-from fabricops.system.bundle import module_sources
+from fabricops.probe.bundle import module_sources
 
 _FIRST_LINE = "import json, sys; exec(json.loads(sys.stdin.buffer.readline()))"
 _MARK = agent.MARK.encode()

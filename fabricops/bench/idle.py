@@ -8,7 +8,7 @@ from collections.abc import Collection
 from fabricops.bench.fleet import Fleet
 from fabricops.model.errors import ExitStatus, FabricopsError, InputError
 from fabricops.model.hostlist import expand
-from fabricops.system.slurm import APPLY_REASON, Slurm, SlurmError
+from fabricops.schedulers.slurm import APPLY_REASON, Slurm, SlurmError
 
 JOB_NAME = "fabricops-bench"
 

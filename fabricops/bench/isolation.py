@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from fabricops.bench.observations import Contact
 from fabricops.bench.session import BANDWIDTH, Endpoint, Session, Transfer
-from fabricops.infiniband.partitions_conf import FULL
-from fabricops.infiniband.settings import everyone_in, partitions_of
+from fabricops.infiniband.opensm.partitions_conf import FULL
+from fabricops.infiniband.opensm.settings import everyone_in, partitions_of
+from fabricops.model.sections.subnet import Partition
 from fabricops.model.site import Fabric
-from fabricops.model.subnet import Partition
 
 _FEW_MESSAGES = (BANDWIDTH, "-n", "5", "-s", "64", "--report_gbits")
 _SECONDS = 2

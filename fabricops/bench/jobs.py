@@ -13,14 +13,14 @@ from statistics import median
 from typing import NamedTuple
 
 from fabricops.bench import launchers
-from fabricops.bench.nccl import parse_nccl_tests
+from fabricops.bench.logs.nccl import parse_nccl_tests
 from fabricops.bench.observations import Carried, Launch, Scaling
 from fabricops.bench.on_host import allreduce
 from fabricops.bench.on_host.programs import NOT_INSTALLED, RUN_VARIABLE, TIMED_OUT
 from fabricops.bench.results import Results, size_text
 from fabricops.bench.session import Endpoint, Session
-from fabricops.engine.fitness import pick
-from fabricops.engine.job_settings import intended_settings, job_nics
+from fabricops.jobs.fitness import pick
+from fabricops.jobs.settings import intended_settings, job_nics
 from fabricops.model.errors import InputError
 from fabricops.model.finding import Subject
 from fabricops.model.limits import MIB

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
-from fabricops.bench.checks.pairs import traffic_latency
+from fabricops.bench.judging.pair_checks import traffic_latency
 from fabricops.bench.layout import Flow, Layout
 from fabricops.bench.observations import Latency
 from fabricops.bench.results import Results

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fabricops.model.cabling import Cable, End
 from fabricops.model.hostlist import natural_key
+from fabricops.model.sections.cabling import Cable, End
 from fabricops.topology.routes import NoRoute, Routes
 
 Floats = NDArray[np.float64]

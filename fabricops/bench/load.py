@@ -7,17 +7,17 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from fabricops.bench.checks.load import traffic_congestion
 from fabricops.bench.counters import Watch
 from fabricops.bench.idle import NodesTaken
+from fabricops.bench.judging.load_checks import traffic_congestion
 from fabricops.bench.layout import Layout
 from fabricops.bench.observations import Counted, Incast, Soak
 from fabricops.bench.pairs import bandwidth_test
 from fabricops.bench.results import Results
 from fabricops.bench.rounds import soak_round
 from fabricops.bench.session import Endpoint, Session, Transfer
-from fabricops.model.cabling import End
 from fabricops.model.finding import Subject
+from fabricops.model.sections.cabling import End
 from fabricops.model.site import Fabric
 
 # Short, so that a job that starts meanwhile soon has its nodes to itself.

@@ -8,8 +8,8 @@ from fabricops.bench.layout import Layout, Port, hidden_layout, static_layout
 from fabricops.bench.observations import Untested
 from fabricops.bench.session import Endpoint, Session
 from fabricops.collect.routes import RoutesUnread, read_routes
-from fabricops.model.cabling import Cable, End
 from fabricops.model.finding import Status, Subject
+from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.site import Fabric
 
 _ADAPTIVE_ENGINES = ("ar_", "dfp")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from fabricops.model.cabling import End
 from fabricops.model.facts import Facts, Target
 from fabricops.model.finding import Status, Subject
 from fabricops.model.scope import Scope
+from fabricops.model.sections.cabling import End
 from fabricops.model.site import Site
 from fabricops.model.snapshot import Snapshot
 

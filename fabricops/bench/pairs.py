@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fabricops.bench.checks.pairs import traffic_bandwidth, traffic_latency
+from fabricops.bench.judging.pair_checks import traffic_bandwidth, traffic_latency
 from fabricops.bench.latency import measure_latency
 from fabricops.bench.layout import Floats, Flow, Layout, Round
 from fabricops.bench.ledger import Ledger, Slow
@@ -17,8 +17,8 @@ from fabricops.bench.observations import Cleared, Culprit, LineRate, Mtu, Untest
 from fabricops.bench.results import Results
 from fabricops.bench.rounds import search
 from fabricops.bench.session import BANDWIDTH, PATIENT, Endpoint, Result, Session, Transfer
-from fabricops.model.cabling import Cable
 from fabricops.model.finding import Status, Subject
+from fabricops.model.sections.cabling import Cable
 from fabricops.model.site import Fabric
 from fabricops.topology.reach import Reach
 

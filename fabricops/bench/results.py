@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from fabricops.bench.nccl import is_nccl_tests, parse_nccl_tests
-from fabricops.bench.perftest import is_perftest, parse_perftest
+from fabricops.bench.logs.nccl import is_nccl_tests, parse_nccl_tests
+from fabricops.bench.logs.perftest import is_perftest, parse_perftest
 from fabricops.model.errors import InputError
 from fabricops.system.documents import require_version
 from fabricops.system.files import read_text, write_atomically

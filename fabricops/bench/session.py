@@ -9,24 +9,24 @@ from typing import Any, NamedTuple
 
 from fabricops.bench.fleet import Fleet
 from fabricops.bench.idle import Guard, NodesTaken
+from fabricops.bench.logs.perftest import Row, parse_perftest
 from fabricops.bench.observations import Busy, Traffic, Unusable
 from fabricops.bench.on_host.programs import TIMED_OUT
-from fabricops.bench.perftest import Row, parse_perftest
 from fabricops.engine.catalogue import settings_of
-from fabricops.engine.job_settings import job_nics, job_partition
-from fabricops.hosts.locate import selector
-from fabricops.infiniband.partitions_conf import FULL_BIT
-from fabricops.model.cabling import End
+from fabricops.hosts.nics.locate import selector
+from fabricops.infiniband.opensm.partitions_conf import FULL_BIT
+from fabricops.jobs.settings import job_nics, job_partition
 from fabricops.model.check import Check
 from fabricops.model.errors import InputError
 from fabricops.model.finding import Status, Subject
 from fabricops.model.hostlist import compress
 from fabricops.model.inventory import Inventory
-from fabricops.model.nodes import Nic
 from fabricops.model.progress import Progress
+from fabricops.model.sections.cabling import End
+from fabricops.model.sections.nodes import Nic
+from fabricops.model.sections.subnet import DEFAULT_PKEY
 from fabricops.model.site import Fabric
 from fabricops.model.snapshot import Snapshot
-from fabricops.model.subnet import DEFAULT_PKEY
 
 BANDWIDTH, LATENCY = "ib_write_bw", "ib_write_lat"
 # 4 s before a packet is sent again, as in NCCL: a congested path is then slow, and not broken.

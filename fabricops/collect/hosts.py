@@ -6,11 +6,11 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 from fabricops.collect.script import probe_script, read_answer
-from fabricops.collect.ssh import Job, host_argv, python_argv, run_jobs
+from fabricops.collect.ssh import Command, host_argv, python_argv, run_commands
+from fabricops.engine.features import reading_modules
 from fabricops.intent.inventory import read_variables
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Output
@@ -20,7 +20,6 @@ from fabricops.model.progress import Progress
 from fabricops.model.scope import Scope
 from fabricops.model.site import Site
 from fabricops.model.snapshot import Snapshot
-from fabricops.system.discovery import modules_in
 
 Readings = list[tuple[str, Any]]
 Records = dict[str, dict[str, Any]]
@@ -28,10 +27,6 @@ Records = dict[str, dict[str, Any]]
 # The probe stops early enough to send what it has.
 _PROBE_SHARE = 0.75
 _FALLBACK_ROUNDS = 3
-
-
-def reading_modules() -> list[ModuleType]:
-    return [each for package in ("hosts", "infiniband", "engine") for each in modules_in(f"fabricops.{package}.reads")]
 
 
 def readings_by_host(site: Site, scope: Scope) -> dict[str, Readings]:
@@ -92,8 +87,8 @@ def probe_hosts(
         for host in (host for host in requests if host not in records):
             connection = inventory.connections[host]
             argv = host_argv(connection, python_argv(connection), timeout_s)
-            jobs[host] = Job(argv, partial(probe_script, requests[host]))
-        run_jobs(jobs, timeout_s, done)
+            jobs[host] = Command(argv, partial(probe_script, requests[host]))
+        run_commands(jobs, timeout_s, done)
     finally:
         progress.finish()
     return {host: records[host] for host in readings}

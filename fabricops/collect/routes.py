@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from fabricops.collect.hosts import probe_hosts
-from fabricops.hosts.locate import selector
-from fabricops.infiniband import table_reading
-from fabricops.infiniband.discovery import parse_ibnetdiscover
-from fabricops.infiniband.forwarding import parse_tables, routes_of
-from fabricops.infiniband.naming import name_subnet
-from fabricops.model.cabling import End
+from fabricops.hosts.nics.locate import selector
+from fabricops.infiniband.subnet import table_reading
+from fabricops.infiniband.subnet.discovery import parse_ibnetdiscover
+from fabricops.infiniband.subnet.forwarding import parse_tables, routes_of
+from fabricops.infiniband.subnet.naming import name_subnet
 from fabricops.model.errors import ExitStatus, FabricopsError
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.inventory import Inventory
 from fabricops.model.progress import SILENT, Progress
+from fabricops.model.sections.cabling import End
 from fabricops.model.site import Fabric, Site
 from fabricops.topology.routes import Routes
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from fabricops.model.evidence import Output
 from fabricops.model.limits import DEVICE_OUTPUT_BYTES, MIB
-from fabricops.system.bundle import module_sources
+from fabricops.probe.bundle import module_sources
 
 # Login scripts may print anything, so the answer stands between two marks.
 _BEGIN, _END = "<fabricops-probe>", "</fabricops-probe>"
@@ -34,7 +34,7 @@ class Bundle:
 
 sys.meta_path.insert(0, Bundle())
 """
-_BOOTSTRAP = f"""{LOADER}from fabricops.system.probe import probe
+_BOOTSTRAP = f"""{LOADER}from fabricops.probe.main import probe
 answer = zlib.compress(json.dumps(probe(json.loads(REQUEST)), separators=(",", ":")).encode(), 3)
 sys.stdout.write("\\n{_BEGIN}" + binascii.b2a_base64(answer, newline=False).decode() + "{_END}\\n")
 sys.stdout.flush()
@@ -44,7 +44,7 @@ os._exit(0)  # a reading may still hang
 
 @cache
 def _modules(readings: tuple[str, ...]) -> bytes:
-    return f"SOURCES = {module_sources(['fabricops.system.probe', *readings])!a}\n".encode()
+    return f"SOURCES = {module_sources(['fabricops.probe.main', *readings])!a}\n".encode()
 
 
 def probe_script(request: Mapping[str, Any]) -> bytes:

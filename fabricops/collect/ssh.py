@@ -26,7 +26,7 @@ FANOUT = 256
 NO_ANSWER = 255
 
 
-class Job(NamedTuple):
+class Command(NamedTuple):
     """`stdin` is called when the job starts, so that thousands of inputs are not held at once."""
 
     argv: Sequence[str]
@@ -49,7 +49,7 @@ def host_argv(connection: Connection, argv: Sequence[str], timeout_s: float) -> 
     return argv if connection.local or connection.root else [*ssh_argv(connection, timeout_s), shlex.join(argv)]
 
 
-def run_jobs(jobs: Mapping[str, Job], timeout_s: float, done: Callable[[str, Output], None]) -> None:
+def run_commands(jobs: Mapping[str, Command], timeout_s: float, done: Callable[[str, Output], None]) -> None:
     """Run every job, each with `timeout_s` from its own start, and tell `done` as each one ends.
 
     A job that is cut short has the status NO_ANSWER, as a failed `ssh` has, and the reason as its error output.

@@ -26,8 +26,8 @@ from fabricops.model.inventory import Inventory
 from fabricops.model.progress import SILENT, Progress
 from fabricops.model.site import Site
 from fabricops.switches.platform import Platform, Session, SwitchError, platform_named
+from fabricops.switches.qos.desired import planned_ports
 from fabricops.switches.recording import record_switch
-from fabricops.switches.wishes import planned_ports
 
 T = TypeVar("T")
 _AT_ONCE = 64

@@ -13,8 +13,8 @@ from typing import Any
 
 import yaml
 
-from fabricops.deploy.failures import DevicesFailed
 from fabricops.model.errors import FabricopsError, InputError
+from fabricops.model.failures import DevicesFailed
 from fabricops.model.inventory import Inventory
 from fabricops.system.process import tool_path
 from fabricops.system.remote import shared_connections

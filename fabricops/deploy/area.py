@@ -15,15 +15,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
-from fabricops.deploy.failures import DevicesFailed
 from fabricops.model.change import Change, Plan
 from fabricops.model.facts import Facts
+from fabricops.model.failures import DevicesFailed
 from fabricops.model.finding import Finding
 from fabricops.model.inventory import Inventory
 from fabricops.model.site import Site
 from fabricops.system.discovery import modules_in
 
-__all__ = ["Area", "Batch", "DevicesFailed", "Reading", "Undoable", "Wave", "all_areas"]
+__all__ = ["Area", "Batch", "DevicesFailed", "Readback", "Undoable", "Wave", "all_areas"]
 
 ChangeKey = tuple[str, str, str]
 
@@ -45,7 +45,7 @@ class Wave(NamedTuple):
     changes: tuple[Change, ...]
 
 
-class Reading(NamedTuple):
+class Readback(NamedTuple):
     """Some devices, freshly collected, and how they still differ from intent in the areas that were asked for."""
 
     facts: Facts
@@ -72,7 +72,7 @@ class Batch:
     devices: tuple[str, ...]
     changes: tuple[Change, ...]
     facts: Facts
-    read_again: Callable[[], Reading]
+    read_again: Callable[[], Readback]
     notes: Notes
     run_id: str = ""
     prune: bool = False

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
-from fabricops.deploy.area import Reading
-from fabricops.infiniband.diagnostics import STANDBY
-from fabricops.infiniband.managers import acting_manager, election, manager_hosts
+from fabricops.deploy.area import Readback
+from fabricops.infiniband.opensm.managers import acting_manager, election, manager_hosts
+from fabricops.infiniband.subnet.sources.diags import STANDBY
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding, Status
 from fabricops.model.hostlist import compress, expand
@@ -23,7 +23,7 @@ class Cluster(Protocol):
     def reload(self) -> None:
         """Read the intent again: it may have changed, and been applied, while a run waited."""
 
-    def read(self, devices: Collection[str], areas: Collection[str]) -> Reading:
+    def read(self, devices: Collection[str], areas: Collection[str]) -> Readback:
         """Collect these devices now, and compare them with the intent."""
 
     def health(self, nodes: Collection[str]) -> Sequence[Finding]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 
 from fabricops.deploy.journal import Journal
-from fabricops.deploy.schedulers import Claims, Scheduler, Standing
 from fabricops.model.hostlist import compress
+from fabricops.schedulers.base import Claims, NodeState, Scheduler
 
-EMPTY = (Standing.DRAINED, Standing.OUTSIDE)
-IN_SERVICE = (Standing.IDLE, Standing.BUSY)
+EMPTY = (NodeState.DRAINED, NodeState.OUTSIDE)
+IN_SERVICE = (NodeState.IDLE, NodeState.BUSY)
 
 
 class Drains:
@@ -23,7 +23,7 @@ class Drains:
     def ours(self) -> Collection[str]:
         return self._journal.run.drained
 
-    def look(self, nodes: Collection[str]) -> dict[str, Standing]:
+    def look(self, nodes: Collection[str]) -> dict[str, NodeState]:
         standings = self.scheduler.look(nodes)
         # After a kill, the site's command finds the drain that this very run made.
         others = [node for node in self.scheduler.disowned() if node not in self._claimed_before]

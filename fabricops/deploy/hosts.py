@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from fabricops.deploy.failures import DevicesFailed
-from fabricops.hosts.queue_pairs import queue_pair_users
+from fabricops.hosts.driver.queue_pairs import queue_pair_users
+from fabricops.model.failures import DevicesFailed
 from fabricops.model.inventory import Connection, Inventory
 from fabricops.system.remote import Unreachable, shell_on
 

@@ -1,4 +1,4 @@
-"""One run: its lanes, batch by batch, each under the lock that lets one apply change devices at a time."""
+"""One run: its queues, batch by batch, each under the lock that lets one apply change devices at a time."""
 
 from __future__ import annotations
 
@@ -6,21 +6,21 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-from fabricops.deploy.area import Reading, all_areas, device_of, key_of, unread
+from fabricops.deploy.area import Readback, all_areas, device_of, key_of, unread
 from fabricops.deploy.cluster import Cluster, passing
 from fabricops.deploy.drains import EMPTY, Drains
-from fabricops.deploy.failures import by_reason
 from fabricops.deploy.journal import DONE, History, Journal
-from fabricops.deploy.lanes import Job, Lane, WaveLane
 from fabricops.deploy.plan_file import change_json, withheld_json
-from fabricops.deploy.schedulers import Scheduler, Standing
+from fabricops.deploy.queues import Pending, Queue, WaveQueue
 from fabricops.deploy.selection import beyond, disrupted, split, unit_of
 from fabricops.deploy.steps import Steps
 from fabricops.model.change import Change
 from fabricops.model.errors import FabricopsError
+from fabricops.model.failures import by_reason
 from fabricops.model.hostlist import compress
+from fabricops.schedulers.base import NodeState, Scheduler
+from fabricops.schedulers.slurm import SlurmError
 from fabricops.system.locks import in_turn, locked
-from fabricops.system.slurm import SlurmError
 
 _LONGEST_PAUSE_S = 30
 _SCHEDULER_PATIENCE_S = 900
@@ -41,18 +41,18 @@ class Rollout:
         self._run = journal.run
         self._say = say
         self._drains = Drains(scheduler, journal, say)
-        self._lanes: Sequence[Lane] = ()
+        self._queues: Sequence[Queue] = ()
         self._barred: dict[object, str] = {}
 
-    def carry_out(self, make_lanes: Callable[[], Sequence[Lane]]) -> None:
-        """Finish the batch that a killed run left open, then work through the lanes. The journal says how it ended."""
+    def carry_out(self, make_queues: Callable[[], Sequence[Queue]]) -> None:
+        """Finish the batch that a killed run left open, then work through the queues. The journal says how it ended."""
         try:
             self._finish_open_batch()
-            self._lanes = make_lanes()
+            self._queues = make_queues()
             if self._drains.ours:  # a resumed run has nodes that are done, and may now wait days for others
                 with device_lock(self._journal.history, self._say):
                     self._release()
-            self._work(self._lanes, self._begin)
+            self._work(self._queues, self._begin)
             self._end(DONE)
         except FabricopsError as error:
             if self._journal.broken:
@@ -66,7 +66,7 @@ class Rollout:
             self._drains.scheduler.close()
 
     def _end(self, state: str, error: str | None = None) -> None:
-        self._lanes = ()
+        self._queues = ()
         try:
             with device_lock(self._journal.history, self._say):
                 self._release()
@@ -79,73 +79,78 @@ class Rollout:
 
     def _release(self) -> None:
         """Resume every node but those still needed, and those of a batch that did not end well."""
-        kept = {node for lane in self._lanes for node in lane.needs()}
+        kept = {node for queue in self._queues for node in queue.needs()}
         for batch in self._run.batches:
             kept.update(batch.spared if batch.step == DONE else batch.quiet)
         self._drains.release([node for node in self._drains.ours if node not in kept])
 
     def _finish_open_batch(self) -> None:
-        def resume(job: Job) -> Collection[Change]:
-            if faults := self._in_use(job.quiet):
+        def resume(pending: Pending) -> Collection[Change]:
+            if faults := self._in_use(pending.quiet):
                 raise FabricopsError("\n".join(["the interrupted batch cannot go on.", *by_reason(faults)]))
-            self._say(f"resuming the batch of {compress(job.devices)}")
-            self._steps(self._cluster.read(job.devices, job.areas))
-            return job.changes
+            self._say(f"resuming the batch of {compress(pending.devices)}")
+            self._steps(self._cluster.read(pending.devices, pending.areas))
+            return pending.changes
 
         if batch := self._run.open_batch:
-            self._work([WaveLane([Job(batch.devices, batch.changes, batch.areas, batch.quiet)])], resume, release=False)
+            self._work(
+                [WaveQueue([Pending(batch.devices, batch.changes, batch.areas, batch.quiet)])], resume, release=False
+            )
 
-    def _work(self, lanes: Sequence[Lane], do: Callable[[Job], Collection[Change]], release: bool = True) -> None:
+    def _work(self, queues: Sequence[Queue], do: Callable[[Pending], Collection[Change]], release: bool = True) -> None:
         pause_s, heard = 0.5, time.monotonic()
-        while any(lanes):
+        while any(queues):
             try:
-                lane, job = next(
-                    ((lane, job) for lane in lanes if lane and (job := lane.next(self._drains))), (None, None)
+                queue, pending = next(
+                    ((queue, pending) for queue in queues if queue and (pending := queue.next(self._drains))),
+                    (None, None),
                 )
                 heard = time.monotonic()
-                if job is None:
-                    self._tell_waiting(lanes)
+                if pending is None:
+                    self._tell_waiting(queues)
             except SlurmError as error:  # a controller restarts, or fails over, in a wait of days
                 if not self._run.waiting or time.monotonic() - heard > _SCHEDULER_PATIENCE_S:
                     raise
                 self._say(f"{error}; trying again")
-                lane, job = None, None
-            if lane is None or job is None:
+                queue, pending = None, None
+            if queue is None or pending is None:
                 time.sleep(pause_s)
                 pause_s = min(pause_s * 1.2, _LONGEST_PAUSE_S)
                 continue
             with device_lock(self._journal.history, self._say):
-                if all(standing in EMPTY for standing in self._drains.look(job.quiet).values()):
-                    lane.finish(job, do(job))
+                if all(state in EMPTY for state in self._drains.look(pending.quiet).values()):
+                    queue.finish(pending, do(pending))
                     if release:
                         self._release()
             pause_s = 0.5
 
-    def _tell_waiting(self, lanes: Sequence[Lane]) -> None:
-        standings = self._drains.look({node for lane in lanes for node in lane.needs()})
-        busy = {node for node, standing in standings.items() if standing in (Standing.BUSY, Standing.DRAINING)}
+    def _tell_waiting(self, queues: Sequence[Queue]) -> None:
+        states = self._drains.look({node for queue in queues for node in queue.needs()})
+        busy = {node for node, state in states.items() if state in (NodeState.BUSY, NodeState.DRAINING)}
         if busy and busy != set(self._run.waiting):
             self._journal.write("wait", nodes=compress(busy))
             self._say(f"waiting for the jobs on {compress(busy)} to end")
 
     def _in_use(self, nodes: Collection[str]) -> dict[str, str]:
-        outside = [node for node, standing in self._drains.look(nodes).items() if standing is Standing.OUTSIDE]
+        outside = [node for node, state in self._drains.look(nodes).items() if state is NodeState.OUTSIDE]
         if not self._run.assume_idle:
             return dict.fromkeys(outside, "no scheduler can drain it: it needs --assume-idle")
         return dict(self._cluster.in_use(outside)) if outside else {}
 
-    def _begin(self, job: Job) -> Collection[Change]:
+    def _begin(self, pending: Pending) -> Collection[Change]:
         self._cluster.reload()
-        reading = self._cluster.read(job.devices, job.areas)
-        changes = self._checked(job, reading)
-        per_node = all_areas()[job.areas[0]].per_node
-        goes_anyway = not job.changes and reading.plan.changes and not self._barred  # a wave that prepares a later one
+        reading = self._cluster.read(pending.devices, pending.areas)
+        changes = self._checked(pending, reading)
+        per_node = all_areas()[pending.areas[0]].per_node
+        goes_anyway = (
+            not pending.changes and reading.plan.changes and not self._barred
+        )  # a wave that prepares a later one
         if not changes and not goes_anyway:
             return ()
-        devices = tuple(dict.fromkeys(map(device_of, changes))) if per_node else job.devices
-        areas = [name for name in job.areas if not per_node or any(change.area == name for change in changes)]
-        quiet = disrupted(changes) if per_node and not self._run.undoes else job.quiet
-        what = "undoing" if self._run.undoes else "canary" if job.canary else "batch"
+        devices = tuple(dict.fromkeys(map(device_of, changes))) if per_node else pending.devices
+        areas = [name for name in pending.areas if not per_node or any(change.area == name for change in changes)]
+        quiet = disrupted(changes) if per_node and not self._run.undoes else pending.quiet
+        what = "undoing" if self._run.undoes else "canary" if pending.canary else "batch"
         self._say(f"{what}: {', '.join(areas)} on {compress(devices)}")
         self._journal.write(
             "batch",
@@ -158,20 +163,20 @@ class Rollout:
         self._steps(reading)
         return changes
 
-    def _steps(self, reading: Reading) -> None:
+    def _steps(self, reading: Readback) -> None:
         steps = Steps(self._cluster, self._journal, reading, self._say)
         (steps.take_back if self._run.undoes else steps.make)()
 
-    def _checked(self, job: Job, reading: Reading) -> tuple[Change, ...]:
+    def _checked(self, pending: Pending, reading: Readback) -> tuple[Change, ...]:
         """The job's changes as they are now, less those that are made already or may no longer be made."""
         objections: dict[Change, str] = {}
-        changes = job.changes if self._run.undoes else self._refreshed(job, reading, objections)
-        busy = self._in_use(job.quiet) if changes else {}
-        if changes and job.quiet and all_areas()[job.areas[0]].per_node:
-            busy.update(self._cluster.depended_on(job.quiet))
+        changes = pending.changes if self._run.undoes else self._refreshed(pending, reading, objections)
+        busy = self._in_use(pending.quiet) if changes else {}
+        if changes and pending.quiet and all_areas()[pending.areas[0]].per_node:
+            busy.update(self._cluster.depended_on(pending.quiet))
 
         def objection(change: Change) -> str | None:
-            nodes = disrupted([change]) if all_areas()[change.area].per_node else job.quiet
+            nodes = disrupted([change]) if all_areas()[change.area].per_node else pending.quiet
             used = next((f"{node}: {busy[node]}" for node in nodes if node in busy), None) if busy else None
             return objections.get(change) or self._barred.get(unit_of(change)) or used
 
@@ -181,14 +186,14 @@ class Rollout:
             self._journal.write("withhold", changes=[withheld_json(entry) for entry in held])
         return going
 
-    def _refreshed(self, job: Job, reading: Reading, objections: dict[Change, str]) -> list[Change]:
+    def _refreshed(self, pending: Pending, reading: Readback, objections: dict[Change, str]) -> list[Change]:
         plan, shown = reading.plan, self._run.proposal.plan
         now = {key_of(change): change for change in plan.changes}
         barred = {key_of(held.change): held.reason for held in plan.withheld}
-        unknown = unread(job.changes, plan)
-        unshown = self._unshown(job, reading)
+        unknown = unread(pending.changes, plan)
+        unshown = self._unshown(pending, reading)
         changes = []
-        for planned in job.changes:
+        for planned in pending.changes:
             change = now.get(key_of(planned))
             if change is None:
                 reason = barred.get(key_of(planned))
@@ -198,7 +203,7 @@ class Rollout:
                     continue
             elif change.after != planned.after and plan.digest != shown.digest:
                 reason = "the intent has changed since the plan was made"
-            elif not set(disrupted([change])) <= set(job.quiet):
+            elif not set(disrupted([change])) <= set(pending.quiet):
                 reason = "it now disrupts more than the plan showed"
             else:
                 reason = beyond(self._run.allow)(change) or unshown.get(unit_of(change))
@@ -207,12 +212,12 @@ class Rollout:
                 objections[change or planned] = reason
         return changes
 
-    def _unshown(self, job: Job, reading: Reading) -> dict[object, str]:
+    def _unshown(self, pending: Pending, reading: Readback) -> dict[object, str]:
         """The units that have gained a change which nobody has agreed to, and which would be made along with them."""
         shown = self._run.proposal.plan
         agreed = {key_of(change) for change in shown.changes}
         begun = {unit_of(change) for batch in self._run.batches for change in batch.changes}
-        quiet = set(job.quiet)
+        quiet = set(pending.quiet)
         return {
             unit_of(change): f"{change.setting} has come to differ too since the plan was made"
             for change in reading.plan.changes

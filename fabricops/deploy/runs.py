@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fabricops.deploy.area import Batch, ChangeKey, Reading, Undoable, all_areas, device_of, expect_made, key_of
+from fabricops.deploy.area import Batch, ChangeKey, Readback, Undoable, all_areas, device_of, expect_made, key_of
 from fabricops.deploy.cluster import Cluster, regressions
 from fabricops.deploy.drains import Drains
-from fabricops.deploy.failures import DevicesFailed
 from fabricops.deploy.journal import DONE, BatchRecord, History, Journal, Run
-from fabricops.deploy.lanes import Job, Lane, NodeLane, WaveLane, wave_jobs
 from fabricops.deploy.plan_file import Proposal, plan_json
+from fabricops.deploy.queues import NodeQueue, Pending, Queue, WaveQueue, wave_batches
 from fabricops.deploy.rollout import Rollout, device_lock
-from fabricops.deploy.schedulers import Scheduler
 from fabricops.deploy.selection import disrupted, permitted, unit_of, withhold
 from fabricops.model.change import Change, Impact, Plan, Withheld
 from fabricops.model.errors import FabricopsError, InputError
 from fabricops.model.facts import Facts
+from fabricops.model.failures import DevicesFailed
+from fabricops.schedulers.base import Scheduler
 
 
 @dataclass
@@ -89,7 +89,7 @@ class Runs:
                     journal.resume(**self._start(proposal))
                 else:
                     journal = stack.enter_context(self.history.begin(**self._start(proposal)))
-            Rollout(self.cluster, self.scheduler, journal, self.say).carry_out(partial(self._lanes, journal, facts))
+            Rollout(self.cluster, self.scheduler, journal, self.say).carry_out(partial(self._queues, journal, facts))
         return journal.run
 
     def to_take_back(self) -> tuple[Run, Proposal]:
@@ -119,8 +119,8 @@ class Runs:
                     with self.history.reopen(killed.path) as old:
                         old.end("stopped", "it was killed, and a rollback followed")
                 journal = stack.enter_context(self.history.begin(**self._start(proposal, undoes=run.id)))
-            lane = WaveLane(job for batch in run.batches for job in _undo_jobs(batch, wanted))
-            Rollout(self.cluster, self.scheduler, journal, self.say).carry_out(lambda: [lane])
+            queue = WaveQueue(pending for batch in run.batches for pending in _undo_batches(batch, wanted))
+            Rollout(self.cluster, self.scheduler, journal, self.say).carry_out(lambda: [queue])
         if journal.run.ended == DONE and not journal.run.withheld:
             self.free_held(lambda other: run.id in (other.id, other.undoes), undone=True)
         return journal.run
@@ -172,22 +172,22 @@ class Runs:
         for name in all_areas():
             if own := tuple(change for change in changes if change.area == name):
                 devices = tuple(dict.fromkeys(map(device_of, own)))
-                again: Callable[[], Reading] = partial(self.cluster.read, devices, [name])
+                again: Callable[[], Readback] = partial(self.cluster.read, devices, [name])
                 common = (facts.site, self.cluster.inventory, devices, own, facts, again, notes)
                 batches.append(Batch(name, *common, prune=proposal.prune, say=self.say))
         return batches
 
-    def _lanes(self, journal: Journal, facts: Facts) -> list[Lane]:
+    def _queues(self, journal: Journal, facts: Facts) -> list[Queue]:
         run, areas = journal.run, all_areas()
         done = [batch for batch in run.batches if batch.step == DONE]
         latest = {key_of(change) for batch in done[-1:] for change in batch.changes}
         changes = [change for change in run.proposal.plan.changes if key_of(change) not in latest]
         on_nodes = [change for change in changes if areas[change.area].per_node]
-        lanes: list[Lane] = [NodeLane(facts.site, on_nodes, (name for batch in done for name in batch.areas))]
+        queues: list[Queue] = [NodeQueue(facts.site, on_nodes, (name for batch in done for name in batch.areas))]
         for batch in self._by_area(changes, run.proposal, facts, journal):
             if not areas[batch.area].per_node:
-                lanes.append(WaveLane(wave_jobs(batch.area, list(areas[batch.area].waves(batch)))))
-        return lanes
+                queues.append(WaveQueue(wave_batches(batch.area, list(areas[batch.area].waves(batch)))))
+        return queues
 
 
 class _Recollection:
@@ -205,11 +205,11 @@ def _reversed(change: Change) -> Change:
     return all_areas()[change.area].reverse(change)
 
 
-def _undo_jobs(batch: BatchRecord, wanted: Collection[object]) -> list[Job]:
+def _undo_batches(batch: BatchRecord, wanted: Collection[object]) -> list[Pending]:
     """An area's `undo` is given the changes as they were made. Waves keep their order: the standby still goes first."""
     changes = tuple(change for change in batch.begun if key_of(change) in wanted)
     if not changes:
         return []
     areas = tuple(name for name in batch.areas if any(change.area == name for change in changes))
     quiet = (*(() if all_areas()[areas[0]].per_node else batch.quiet), *disrupted(map(_reversed, changes)))
-    return [Job(batch.devices, changes, areas, tuple(dict.fromkeys(quiet)))]
+    return [Pending(batch.devices, changes, areas, tuple(dict.fromkeys(quiet)))]

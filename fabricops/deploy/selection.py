@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterable
 
 from fabricops.deploy.area import all_areas
-from fabricops.deploy.schedulers import Scheduler, Standing
 from fabricops.model.change import Change, Impact, Plan, Withheld
 from fabricops.model.hostlist import compress
+from fabricops.schedulers.base import NodeState, Scheduler
 
 
 def unit_of(change: Change) -> tuple[str, Hashable]:
@@ -57,7 +57,7 @@ def permitted(plan: Plan, allow: Impact, assume_idle: bool, scheduler: Scheduler
     if assume_idle:
         return plan
     standings = scheduler.look(disrupted(plan.changes))
-    outside = {node for node, standing in standings.items() if standing is Standing.OUTSIDE}
+    outside = {node for node, standing in standings.items() if standing is NodeState.OUTSIDE}
 
     def undrainable(change: Change) -> str | None:
         if not (nodes := outside.intersection(disrupted([change]))):

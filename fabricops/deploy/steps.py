@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable, Collection
 from functools import partial
 
-from fabricops.deploy.area import Area, Batch, Reading, Undoable, all_areas, device_of
+from fabricops.deploy.area import Area, Batch, Readback, Undoable, all_areas, device_of
 from fabricops.deploy.cluster import Cluster, regressions
-from fabricops.deploy.failures import DevicesFailed
 from fabricops.deploy.hosts import is_control_host
 from fabricops.deploy.journal import DONE, Journal
 from fabricops.deploy.plan_file import withheld_json
 from fabricops.model.change import Withheld
 from fabricops.model.errors import FabricopsError
+from fabricops.model.failures import DevicesFailed
 from fabricops.model.hostlist import compress
 
 _REBOOT = "reboot"
@@ -38,7 +38,7 @@ def settled(attempt: Callable[[], None], patience_s: float) -> None:
 class Steps:
     """The journal's last batch, from wherever it stands to its end. `reading` is of its devices, just now."""
 
-    def __init__(self, cluster: Cluster, journal: Journal, reading: Reading, say: Callable[[str], None]) -> None:
+    def __init__(self, cluster: Cluster, journal: Journal, reading: Readback, say: Callable[[str], None]) -> None:
         self._cluster = cluster
         self._journal = journal
         self._reading = reading
@@ -126,7 +126,7 @@ class Steps:
             )
         )
 
-    def _read_again(self, area: Area) -> Reading:
+    def _read_again(self, area: Area) -> Readback:
         return self._cluster.read(self._record.devices, [area.name])
 
     def _ask_for_reboot(self, hosts: Collection[str]) -> None:

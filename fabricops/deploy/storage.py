@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fabricops.deploy.area import Batch, DevicesFailed
-from fabricops.hosts.reads.storage import MOUNTS
+from fabricops.hosts.driver.storage_reads import MOUNTS
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
 

@@ -11,12 +11,10 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
+from fabricops.engine.features import check_modules
 from fabricops.model.check import Check
 from fabricops.model.errors import InputError
 from fabricops.model.site import Site
-from fabricops.system.discovery import modules_in
-
-_PACKAGES = ("hosts", "infiniband", "switches", "engine", "bench")
 
 
 def checks_in(modules: Iterable[ModuleType]) -> list[Check]:
@@ -26,8 +24,7 @@ def checks_in(modules: Iterable[ModuleType]) -> list[Check]:
 
 @cache
 def built_in_checks() -> tuple[Check, ...]:
-    modules = (module for package in _PACKAGES for module in modules_in(f"fabricops.{package}.checks"))
-    return tuple(sorted(checks_in(modules), key=lambda check: check.id))
+    return tuple(sorted(checks_in(check_modules()), key=lambda check: check.id))
 
 
 def all_checks(folder: str) -> tuple[Check, ...]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Callable, Literal
 
-from fabricops.engine.reads.own import OWN, filled
-from fabricops.hosts.targets import NicTarget, each_nic
+from fabricops.engine.own_reads import OWN, filled
+from fabricops.hosts.nics.targets import NicTarget, each_nic
 from fabricops.model.check import Check
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Evidence

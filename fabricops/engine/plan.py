@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from fabricops.engine.catalogue import built_in_checks, settings_of
-from fabricops.engine.checks.run import device_reachable
+from fabricops.engine.checks import device_reachable
 from fabricops.engine.evaluate import evaluate, finding_of
 from fabricops.model.change import Change, Comparison, Impact, Plan, Withheld
 from fabricops.model.errors import InputError, did_you_mean

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from fabricops.engine.paths import switches_between
 from fabricops.model.errors import InputError, did_you_mean
 from fabricops.model.hostlist import compress
 from fabricops.model.scope import DRIFT, Scope
 from fabricops.model.site import Site
+from fabricops.topology.paths import switches_between
 
 
 def select(

@@ -6,9 +6,9 @@ import time
 from fnmatch import fnmatchcase
 
 from fabricops.engine.causes import Raised
-from fabricops.model.cabling import End
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding, Status, Subject
+from fabricops.model.sections.cabling import End
 from fabricops.model.site import Site, Waiver
 
 

@@ -6,20 +6,20 @@ import contextlib
 import errno
 import os
 
-from fabricops.hosts.locate import locate, selector
-from fabricops.system.recorder import attempt
+from fabricops.hosts.nics.locate import locate, selector
+from fabricops.probe.recorder import attempt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
-    from fabricops.hosts.locate import Location
+    from fabricops.hosts.nics.locate import Location
     from fabricops.model.evidence import Evidence
-    from fabricops.model.nodes import NodeType
     from fabricops.model.scope import Scope
+    from fabricops.model.sections.nodes import NodeType
     from fabricops.model.site import Site
-    from fabricops.system.recorder import Recorder
+    from fabricops.probe.recorder import Recorder
 
     Parameters = dict[str, Any]
 

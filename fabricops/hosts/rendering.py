@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from fabricops.hosts.driver_variables import driver_variables
-from fabricops.hosts.firmware_variables import firmware_variables
-from fabricops.hosts.roce_settings import roce_variables
+from fabricops.hosts.driver.variables import driver_variables
+from fabricops.hosts.firmware.variables import firmware_variables
+from fabricops.hosts.roce.settings import roce_variables
 from fabricops.model.site import Site
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fabricops.intent.sheet_cells import Table, read_tables
-from fabricops.model.cabling import Cable, End
 from fabricops.model.errors import InputError
 from fabricops.model.limits import INTENT_FILE_BYTES
+from fabricops.model.sections.cabling import Cable, End
 from fabricops.system.files import read_bytes
 from fabricops.topology.sheets import COLUMNS
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from fabricops.intent.cable_sheet import read_cable_sheet
 from fabricops.intent.source import KeyPath, Source
-from fabricops.model.cabling import Cable, End
 from fabricops.model.errors import InputError, did_you_mean
 from fabricops.model.limits import SITE_CABLES
-from fabricops.model.nodes import Node
-from fabricops.model.switch import Switch
+from fabricops.model.sections.cabling import Cable, End
+from fabricops.model.sections.nodes import Node
+from fabricops.model.sections.switch import Switch
 
 _Pair = tuple[End | None, End | None]
 

@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from fabricops.infiniband.discovery import without_colours
+from fabricops.infiniband.subnet.discovery import without_colours
 from fabricops.model.errors import InputError
 from fabricops.model.limits import INTENT_FILE_BYTES, MIB, SITE_CABLES
 from fabricops.system.files import decode

@@ -10,7 +10,7 @@ from fabricops.lab.handle import Lab
 from fabricops.lab.injection import Target, nics
 from fabricops.lab.machine.state import State, add_pci
 from fabricops.lab.wiring import device_of
-from fabricops.model.nodes import Nic, NodeType
+from fabricops.model.sections.nodes import Nic, NodeType
 
 # The example site in which these faults are drilled.
 MIXED = "mixed"

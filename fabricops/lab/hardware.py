@@ -10,7 +10,7 @@ from fabricops.lab.machine.machine import call_parts
 from fabricops.lab.machine.state import State, add_pci
 from fabricops.lab.programs import LabError
 from fabricops.lab.wiring import DOWN_LINK
-from fabricops.model.nodes import Nic, Node
+from fabricops.model.sections.nodes import Nic, Node
 from fabricops.model.site import Site
 
 _MELLANOX, _BROADCOM, _INTEL = 0x15B3, 0x1000, 0x8086

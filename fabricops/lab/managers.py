@@ -10,7 +10,7 @@ from fabricops.lab.handle import FULL, Lab
 from fabricops.lab.programs import LabError, wait_for
 from fabricops.lab.wiring import device_of
 from fabricops.model.errors import InputError
-from fabricops.model.subnet import Manager
+from fabricops.model.sections.subnet import Manager
 
 # A failover with OpenSM's default timers takes about a minute.
 _TAKEOVER_S = 180

@@ -9,8 +9,8 @@ from typing import Any
 
 from fabricops.lab.machine.state import State
 from fabricops.lab.wiring import device_of
+from fabricops.model.sections.subnet import DEFAULT_PKEY
 from fabricops.model.site import Fabric, Site
-from fabricops.model.subnet import DEFAULT_PKEY
 
 MAX_RATE_GBPS = 200
 _FIRST_SWITCH_GUID = 0x0002C902_0A000001

@@ -1,4 +1,4 @@
-"""The two decorators that declare checks. The engine finds their results in each `checks` package."""
+"""The two decorators that declare checks. The engine finds their results in each feature's modules of checks."""
 
 from __future__ import annotations
 

@@ -7,8 +7,8 @@ from typing import Any, Callable, TypeVar
 
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.finding import Subject
-from fabricops.model.nodes import Node
 from fabricops.model.scope import Scope
+from fabricops.model.sections.nodes import Node
 from fabricops.model.site import Fabric, Site
 from fabricops.model.snapshot import Snapshot
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from fabricops.model.cabling import Cable, End
 from fabricops.model.errors import Problem
-from fabricops.model.nodes import Nic, Node, NodeType
-from fabricops.model.qos import Qos
-from fabricops.model.rollout import Rollout
-from fabricops.model.subnet import Partition, SubnetManager, TrafficClass
-from fabricops.model.switch import Switch
+from fabricops.model.sections.cabling import Cable, End
+from fabricops.model.sections.nodes import Nic, Node, NodeType
+from fabricops.model.sections.qos import Qos
+from fabricops.model.sections.rollout import Rollout
+from fabricops.model.sections.subnet import Partition, SubnetManager, TrafficClass
+from fabricops.model.sections.switch import Switch
 
 
 @dataclass(frozen=True)

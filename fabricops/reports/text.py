@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fabricops.engine.job_settings import assignment
+from fabricops.jobs.settings import assignment
 from fabricops.model.finding import Finding, Report, Status
 from fabricops.model.hostlist import compress
 from fabricops.reports import wording

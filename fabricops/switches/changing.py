@@ -6,13 +6,13 @@ import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from fabricops.model.switch import Switch
-from fabricops.switches.editing import described, edited
+from fabricops.model.sections.switch import Switch
 from fabricops.switches.platform import LABEL_PREFIX, Memory, Platform, Session, SwitchError, Transaction, Tree
+from fabricops.switches.qos.desired import Desired, differences
+from fabricops.switches.qos.editing import described, edited
 from fabricops.switches.reading import Configuration
 from fabricops.switches.recording import configuration_now, state_now
 from fabricops.switches.trees import undo_of, undone
-from fabricops.switches.wishes import Wish, differences
 
 TIMER_S = 300
 
@@ -24,7 +24,7 @@ class SwitchChange:
     session: Session
     platform: Platform
     switch: Switch
-    wishes: Mapping[str, Wish]
+    desired: Mapping[str, Desired]
     memory: Memory
 
     def require_quiet(self) -> None:
@@ -37,7 +37,7 @@ class SwitchChange:
             self._abort()
         self.require_quiet()
         running = configuration_now(self.session, self.platform)
-        target = edited(running, self.switch, self.wishes)
+        target = edited(running, self.switch, self.desired)
         if self.platform.commands(running.tree, target):
             self.memory.note("undo", [*undo_of(running.tree, target), *(self.memory.recall("undo") or ())])
             self._begin(running.tree, target)
@@ -96,7 +96,7 @@ class SwitchChange:
             self._transaction(label).confirm()
 
     def _require_met(self, configuration: Configuration, when: str) -> None:
-        if left := differences(configuration, self.wishes):
+        if left := differences(configuration, self.desired):
             raise SwitchError(when + described(left))
 
     def _transaction(self, label: str) -> Transaction:

@@ -9,8 +9,8 @@ from typing import Any
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.inspection import Inspection
-from fabricops.switches.adoption import described_qos, recognised
-from fabricops.switches.platform import Platform, platform_named, platform_names, understanding
+from fabricops.switches.platform import Platform, parsing, platform_named, platform_names
+from fabricops.switches.qos.adoption import described_qos, recognised
 from fabricops.switches.reading import Configuration, SwitchState
 from fabricops.switches.state import PortQos
 
@@ -26,7 +26,7 @@ def inspect_text(text: str) -> Inspection | None:
         if configuration := recognised(text):
             return _configuration(configuration)
         for platform in map(platform_named, platform_names()):
-            with understanding(f"this reply of {platform.name}"):
+            with parsing(f"this reply of {platform.name}"):
                 found = platform.read_output(text) or _list(platform, text)
             if found:
                 sizes = {
@@ -39,7 +39,7 @@ def inspect_text(text: str) -> Inspection | None:
 
 
 def _configuration(configuration: Configuration) -> Inspection:
-    with understanding("the configuration"):
+    with parsing("the configuration"):
         ports = {name: configuration.apparent(name) for name in configuration.platform.ports(configuration.tree)}
     summary = {
         "platform": configuration.platform.name,

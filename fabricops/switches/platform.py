@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from fabricops.model.errors import FabricopsError
 from fabricops.model.evidence import Evidence, Output, Unreadable
-from fabricops.model.qos import Qos
-from fabricops.model.switch import Switch
+from fabricops.model.sections.qos import Qos
+from fabricops.model.sections.switch import Switch
 from fabricops.switches.state import Link, Marking, Neighbour, PortCounters, PortQos
 
 if TYPE_CHECKING:
-    from fabricops.switches.rules import Objection
+    from fabricops.switches.qos.rules import Objection
 
 Tree = dict[str, Any]
 """The QoS part of a configuration, as nested mappings that JSON can hold."""
@@ -55,8 +55,8 @@ def must(session: Session, command: str) -> str:
     return output.stdout
 
 
-class Job(NamedTuple):
-    """Ports that share a wish, and the settings in which they all depart from it.
+class Edit(NamedTuple):
+    """Ports that are to be alike, and the settings in which they all depart from intent.
 
     The settings are among `trust`, `priority`, `queue`, `pfc`, `ecn`, `cnp`, `scheduling`, `watchdog` and
     `cable-length`. `marking` is in the platform's unit, and None without ECN; `cable_length_m` is None where it is
@@ -151,7 +151,7 @@ class Platform:
     meaning: Callable[[Tree], Callable[[str], PortQos]]
     # Changing it: a Tree is edited in place, and the difference of two, either way, becomes commands.
     factory: Callable[[Switch], Tree]
-    edit: Callable[[Tree, Job, Switch], None]
+    edit: Callable[[Tree, Edit, Switch], None]
     """Is called again, a few times, with whatever still differs."""
     set_mtu: Callable[[Tree, str], None]
     """Lets a port carry `max_mtu`."""
@@ -209,7 +209,7 @@ def platform_for(network_os: str) -> Platform | None:
 
 
 @contextmanager
-def understanding(what: str) -> Iterator[None]:
+def parsing(what: str) -> Iterator[None]:
     """Around a reader of a device's output: whatever has the wrong shape is Unreadable."""
     try:
         yield

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.facts import Facts
-from fabricops.model.qos import Qos
-from fabricops.switches.platform import LABEL_PREFIX, Platform, Tree, platform_named, understanding
+from fabricops.model.sections.qos import Qos
+from fabricops.switches.platform import LABEL_PREFIX, Platform, Tree, parsing, platform_named
 from fabricops.switches.state import Link, Neighbour, PortCounters, PortQos
 
 T = TypeVar("T")
@@ -21,13 +21,13 @@ class Configuration:
     def __init__(self, platform: Platform, tree: Tree) -> None:
         self.platform = platform
         self.tree = tree
-        with understanding("the configuration"):
+        with parsing("the configuration"):
             self._meaning = platform.meaning(tree)
         self._ports: dict[str, PortQos] = {}
 
     @classmethod
     def of(cls, platform: Platform, text: str) -> Configuration:
-        with understanding("the configuration"):
+        with parsing("the configuration"):
             return cls(platform, platform.parse(text))
 
     def port(self, name: str) -> PortQos:
@@ -40,7 +40,7 @@ class Configuration:
     def apparent(self, name: str) -> PortQos:
         """As `port`, whatever its doubt."""
         if name not in self._ports:
-            with understanding(f"the configuration of {name}"):
+            with parsing(f"the configuration of {name}"):
                 self._ports[name] = self._meaning(name)
         return self._ports[name]
 
@@ -87,7 +87,7 @@ class SwitchState:
         for port in ports:
             if port in self.links:
                 classes[port] = priority, self.running.apparent(port).by_dscp[qos.dscp if qos else 0].queue
-        with understanding("a table of counters"):
+        with parsing("a table of counters"):
             return self.platform.counters(self.evidence, classes)
 
     def _text(self, startup: bool) -> str:
@@ -97,7 +97,7 @@ class SwitchState:
     def _once(self, what: str, parse: Callable[[], T]) -> T:
         if what not in self._parsed:
             try:
-                with understanding(what):
+                with parsing(what):
                     self._parsed[what] = parse()
             except (Unreadable, Inapplicable) as error:
                 self._parsed[what] = error.with_traceback(None)

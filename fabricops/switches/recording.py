@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fabricops.model.evidence import Evidence, Unreadable
-from fabricops.switches.platform import Platform, Session, SwitchError, must, understanding
+from fabricops.switches.platform import Platform, Session, SwitchError, must, parsing
 from fabricops.switches.reading import Configuration, SwitchState
 
 
@@ -23,7 +23,7 @@ def record_switch(
             if output.status != 0:
                 refusal = [line for line in output.stdout.splitlines() if line.strip()]
                 raise Unreadable(f"it was refused: {refusal[-1][:200]}" if 0 < len(refusal) < 4 else "it failed")
-            with understanding("the reply"):
+            with parsing("the reply"):
                 commands[command] = [0, platform.unparse(platform.parse(output.stdout)), ""]
         except Unreadable as error:
             commands[command] = {"error": str(error)}

@@ -6,13 +6,13 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 
-from fabricops.model.cabling import End
 from fabricops.model.evidence import Unreadable
 from fabricops.model.facts import Facts, Target
 from fabricops.model.finding import Subject
-from fabricops.model.switch import Switch
+from fabricops.model.sections.cabling import End
+from fabricops.model.sections.switch import Switch
+from fabricops.switches.qos.desired import Desired, desired_of, planned_ports
 from fabricops.switches.reading import switch_state
-from fabricops.switches.wishes import Wish, planned_ports, wishes_of
 from fabricops.topology.reach import Reach
 
 
@@ -47,14 +47,14 @@ class SwitchTarget(Target):
             return port not in self.state.links
         return False
 
-    def comparable_wishes(self) -> dict[str, Wish]:
+    def comparable_desired(self) -> dict[str, Desired]:
         """Those of the ports that the switch has, and whose configuration is understood."""
-        running, wishes = self.state.running, {}
-        for port, wish in wishes_of(self.fabric, self.switch).items():
+        running, desired = self.state.running, {}
+        for port, want in desired_of(self.fabric, self.switch).items():
             with suppress(Unreadable):
                 if not self.lacks(port) and running.port(port):
-                    wishes[port] = wish
-        return wishes
+                    desired[port] = want
+        return desired
 
 
 def each_switch(facts: Facts) -> list[SwitchTarget]:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Callable, NamedTuple
 
-from fabricops.model.cabling import Cable, End
 from fabricops.model.finding import Outcome, failed, passed, skipped, unknown, warned
 from fabricops.model.hostlist import compress, natural_key
+from fabricops.model.sections.cabling import Cable, End
 
 _EXAMPLES = 5
 

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from fabricops.model.cabling import Cable
 from fabricops.model.hostlist import compress, natural_key
+from fabricops.model.sections.cabling import Cable
 from fabricops.topology.bisection import Bisection, bisect
 from fabricops.topology.cabling import is_internal
 from fabricops.topology.graph import Neighbours, components, weak_points

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from fabricops.model.cabling import Cable, End
 from fabricops.model.errors import InputError, did_you_mean
 from fabricops.model.hostlist import natural_key
+from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.site import Fabric, Site
 from fabricops.topology.cabling import is_internal
 from fabricops.topology.graph import find_leaves, tiers

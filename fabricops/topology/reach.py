@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from fabricops.model.cabling import Cable
 from fabricops.model.facts import Facts
+from fabricops.model.sections.cabling import Cable
 from fabricops.topology.graph import tiers
 
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fabricops.model.cabling import Cable, End
 from fabricops.model.errors import FabricopsError
+from fabricops.model.sections.cabling import Cable, End
 
 NO_PORT = 255
 _BATCH_ENTRIES = 1 << 16  # small enough to stay in the processor's cache

@@ -7,9 +7,9 @@ import io
 import re
 from collections.abc import Iterable
 
-from fabricops.model.cabling import Cable
 from fabricops.model.errors import InputError
 from fabricops.model.hostlist import natural_key
+from fabricops.model.sections.cabling import Cable
 from fabricops.topology.network import Network
 
 COLUMNS = ("a_device", "a_port", "b_device", "b_port", "rate_gbps", "cable_length_m")

@@ -10,7 +10,7 @@ from testinfra.host import Host
 
 from fabricops.model.evidence import ABSENT, Evidence, Inapplicable, Unreadable
 from fabricops.model.inventory import Connection
-from fabricops.system.recorder import Recorder
+from fabricops.probe.recorder import Recorder
 from fabricops.system.remote import Unreachable, shell_on
 
 _ABSENT_STATUS = 44

@@ -16,13 +16,13 @@ from typing import Any
 import pytest
 from testinfra.host import Host
 
-from fabricops.hosts.locate import Location, locate, selector
+from fabricops.hosts.nics.locate import Location, locate, selector
 from fabricops.model.errors import FabricopsError
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.inventory import Inventory
-from fabricops.model.nodes import Nic, Node
+from fabricops.model.sections.nodes import Nic, Node
+from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Site
-from fabricops.model.switch import Switch
 from fabricops.system.remote import shared_connections
 from fabricops.verify.hosts import connect, files_of
 from fabricops.verify.request import Request, request_for_folder

@@ -50,7 +50,7 @@ def take_snapshot(
 
 def load_snapshot(path: str | Path) -> Snapshot:
     """Open what `fabricops collect` saved."""
-    from fabricops.collect.snapshot_file import read_snapshot
+    from fabricops.history.snapshot_file import read_snapshot
 
     return read_snapshot(Path(path))
 

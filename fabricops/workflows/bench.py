@@ -23,15 +23,15 @@ from fabricops.bench.results import Results, write_results
 from fabricops.bench.session import Endpoint, Session
 from fabricops.collect.hosts import require_hosts
 from fabricops.engine.catalogue import built_in_checks
-from fabricops.engine.job_settings import job_nics, require_job
 from fabricops.engine.judge import judge
+from fabricops.jobs.settings import job_nics, require_job
 from fabricops.model.errors import InputError, did_you_mean
 from fabricops.model.finding import Report, Status, Subject
 from fabricops.model.hostlist import compress
 from fabricops.model.inventory import Connection
 from fabricops.model.scope import DRIFT, Scope
 from fabricops.model.site import Fabric
-from fabricops.system.slurm import Slurm
+from fabricops.schedulers.slurm import Slurm
 from fabricops.workflows.workspace import Workspace
 
 __all__ = ["Request", "Work", "collective", "incast", "isolation", "pairs", "preflight_traffic", "scale"]

@@ -18,7 +18,6 @@ from fabricops.deploy.plan_file import (
     withheld_json,
 )
 from fabricops.deploy.runs import Runs
-from fabricops.deploy.schedulers import scheduler_of
 from fabricops.deploy.views import effected, resume_advice, withheld_lines
 from fabricops.engine.plan import plan
 from fabricops.model.change import Impact, Plan, Withheld
@@ -29,6 +28,7 @@ from fabricops.model.hostlist import compress
 from fabricops.model.scope import Scope
 from fabricops.reports import json_report, text, wording
 from fabricops.reports.wording import counted
+from fabricops.schedulers.base import scheduler_of
 from fabricops.workflows.live_cluster import LiveCluster
 from fabricops.workflows.verify import verify
 from fabricops.workflows.workspace import Workspace

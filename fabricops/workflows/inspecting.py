@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import importlib
 from collections import Counter
 from pathlib import Path
 
 from fabricops.adopt.inputs import reading
 from fabricops.adopt.networks import sheet_network
-from fabricops.infiniband.manager_inspection import PARTITIONS, inspect_partitions
+from fabricops.engine.features import inspectors
+from fabricops.infiniband.opensm.inspection import PARTITIONS, inspect_partitions
 from fabricops.intent.cable_sheet import is_cable_sheet, parse_cable_sheet
 from fabricops.intent.sheet_cells import is_workbook
 from fabricops.model.errors import InputError
 from fabricops.model.inspection import Inspection
 from fabricops.system.files import decode, read_bytes
-
-_READERS = (
-    "infiniband.inspection",
-    "bench.inspection",
-    "switches.inspection",
-    "infiniband.manager_inspection",
-)
 
 
 def inspect_file(path: Path) -> Inspection:
@@ -31,9 +24,9 @@ def inspect_file(path: Path) -> Inspection:
     text = decode(data)
     if not text.strip():
         raise InputError(f"{path} is empty")
-    for name in _READERS:
+    for inspector in inspectors():
         with reading(path):
-            found: Inspection | None = importlib.import_module(f"fabricops.{name}").inspect_text(text)
+            found: Inspection | None = inspector.inspect_text(text)
             if found and found.kind == PARTITIONS:
                 found = inspect_partitions(data)
         if found:

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fabricops.collect.snapshot_file import write_snapshot
-from fabricops.collect.store import LAST_GOOD, LATEST, SnapshotStore
 from fabricops.engine.judge import judge
-from fabricops.infiniband.switch_counters import readers_without_baseline
+from fabricops.history.snapshot_file import write_snapshot
+from fabricops.history.store import LAST_GOOD, LATEST, SnapshotStore
+from fabricops.infiniband.subnet.counters import readers_without_baseline
 from fabricops.model.errors import ExitStatus, InputError
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding, Report, Status, Subject

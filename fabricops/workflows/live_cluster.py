@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from fabricops.deploy import hosts
-from fabricops.deploy.area import Reading, all_areas
+from fabricops.deploy.area import Readback, all_areas
 from fabricops.deploy.cluster import last_managers
 from fabricops.engine.judge import judge
 from fabricops.engine.plan import plan
-from fabricops.infiniband.settings import managers_of
+from fabricops.infiniband.opensm.settings import managers_of
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding
 from fabricops.model.inventory import Inventory
@@ -33,12 +33,12 @@ class LiveCluster:
     def reload(self) -> None:
         vars(self._workspace).pop("site", None)
 
-    def read(self, devices: Collection[str], areas: Collection[str]) -> Reading:
+    def read(self, devices: Collection[str], areas: Collection[str]) -> Readback:
         site = self._workspace.site
         on_nodes = all(all_areas()[name].per_node for name in areas)
         alone = all(name in site.nodes if on_nodes else name in site.switches for name in devices)
         facts = self._facts(self.narrowed(devices) if alone else self._present(self._scope))
-        return Reading(facts, plan(facts, only=areas, prune=self._prune))
+        return Readback(facts, plan(facts, only=areas, prune=self._prune))
 
     def health(self, nodes: Collection[str]) -> Sequence[Finding]:
         """Before a scheduler gets a node back, the live tests, and so the site's own, have their say too."""

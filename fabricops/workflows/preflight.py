@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fabricops.engine.causes import SEVERITY
-from fabricops.engine.fitness import Fitness, fitness, pick
-from fabricops.engine.job_settings import as_script, job_nodes, job_settings, require_job, shared_partitions
+from fabricops.jobs.fitness import Fitness, fitness, pick
+from fabricops.jobs.settings import as_script, job_nodes, job_settings, require_job, shared_partitions
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
@@ -73,7 +73,7 @@ def _scope(workspace: Workspace, job: Job) -> Scope:
     if job.id is not None and not workspace.local:
         if workspace.nodes:
             raise InputError("--job names the nodes, so it cannot go with --nodes")
-        from fabricops.system.slurm import Slurm
+        from fabricops.schedulers.slurm import Slurm
 
         nodes = Slurm.of(workspace.site.rollout, workspace.inventory).job_nodes(job.id)
         workspace = dataclasses.replace(workspace, nodes=compress(nodes))

@@ -8,16 +8,11 @@ from typing import Any
 
 import yaml
 
-from fabricops.engine.job_settings import as_script, intended_settings
-from fabricops.engine.on_node import rendering as on_node
+from fabricops.engine.features import renderers
 from fabricops.engine.scope import select
-from fabricops.hosts import rendering as hosts
-from fabricops.infiniband import rendering as infiniband
+from fabricops.jobs.settings import as_script, intended_settings
 from fabricops.model.site import Site
-from fabricops.switches import rendering as switches
 from fabricops.system.files import write_atomically
-
-_RENDERERS = (hosts, infiniband, switches, on_node)
 
 _JOB_HEADER = "# From intent alone. `fabricops preflight --env-dir` adds the device names and P_Key index of the day.\n"
 
@@ -41,7 +36,7 @@ def render_site(site: Site, folder: Path) -> list[str]:
     """Write the files, all rendered before the first is written, and return their paths within `folder`."""
     files: dict[str, str | bytes] = {}
     variables: dict[str, dict[str, Any]] = defaultdict(dict)
-    for renderer in _RENDERERS:
+    for renderer in renderers():
         files |= renderer.files(site)
         for host, values in renderer.variables(site).items():
             variables[host] |= values

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from fabricops.infiniband.captures import parse_capture, parse_name_map, renamed
-from fabricops.infiniband.forwarding import parse_tables, routes_of
-from fabricops.infiniband.naming import NamedSubnet
+from fabricops.infiniband.subnet.captures import parse_capture, parse_name_map, renamed
+from fabricops.infiniband.subnet.forwarding import parse_tables, routes_of
+from fabricops.infiniband.subnet.naming import NamedSubnet
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Unreadable
 from fabricops.model.finding import Report

@@ -13,14 +13,15 @@ from fabricops.adopt.host_ports import HostPort, host_ports, known
 from fabricops.adopt.snapshots import managed_site, subnets_in, survey_snapshot
 from fabricops.adopt.survey import Survey, bare_site
 from fabricops.collect.hosts import Readings, probe_hosts
-from fabricops.hosts import survey as host_survey
-from fabricops.hosts.locate import selector
-from fabricops.hosts.reads import roce
-from fabricops.infiniband.reads import managers, subnet
+from fabricops.hosts.nics import survey as host_survey
+from fabricops.hosts.nics.locate import selector
+from fabricops.hosts.roce import reads as roce
+from fabricops.infiniband.opensm import reads as managers
+from fabricops.infiniband.subnet import reads as subnet
 from fabricops.model import hostlist
-from fabricops.model.cabling import End
 from fabricops.model.errors import InputError
 from fabricops.model.inventory import Inventory
+from fabricops.model.sections.cabling import End
 from fabricops.model.snapshot import Snapshot
 from fabricops.switches.platform import platform_for
 from fabricops.workflows.workspace import Workspace

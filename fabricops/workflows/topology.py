@@ -8,13 +8,13 @@ from typing import Any
 
 from fabricops.adopt.inputs import read_capture, read_inputs
 from fabricops.adopt.networks import captured_network, is_ethernet, sheet_network
-from fabricops.infiniband.discovery import Discovery
-from fabricops.infiniband.naming import KnownNic, NamedSubnet, name_subnet
+from fabricops.infiniband.subnet.discovery import Discovery
+from fabricops.infiniband.subnet.naming import KnownNic, NamedSubnet, name_subnet
 from fabricops.intent.site import load_site
 from fabricops.model import hostlist
-from fabricops.model.cabling import End
 from fabricops.model.errors import InputError, did_you_mean
 from fabricops.model.finding import Finding, Outcome, Report, Subject, warned
+from fabricops.model.sections.cabling import End
 from fabricops.model.site import Fabric, Site
 from fabricops.topology import drawing, sheets, slurm
 from fabricops.topology.cabling import CablingComparison, Kind, is_internal, unplanned_outcome

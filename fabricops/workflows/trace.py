@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from fabricops.crosschecks.lossless import passage
+from fabricops.crosschecks.trace import Crossing, Route, route
 from fabricops.engine.catalogue import built_in_checks
 from fabricops.engine.causes import SEVERITY
-from fabricops.engine.checks.job_partition import partition_shared
-from fabricops.engine.job_settings import intended_settings, require_job
 from fabricops.engine.judge import judge
-from fabricops.engine.lossless import passage
 from fabricops.engine.scope import select
-from fabricops.engine.trace import Crossing, Route, route
+from fabricops.jobs.partition_checks import partition_shared
+from fabricops.jobs.settings import intended_settings, require_job
 from fabricops.model.check import check
 from fabricops.model.errors import InputError
 from fabricops.model.facts import FabricTarget, Facts, each_fabric

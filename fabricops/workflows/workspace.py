@@ -93,8 +93,8 @@ class Workspace:
         return collect(self.site, self.inventory, scope, self.timeout_s, self.progress)
 
     def saved_snapshot(self, name: str) -> Snapshot:
-        from fabricops.collect.snapshot_file import read_snapshot
-        from fabricops.collect.store import LAST_GOOD, LATEST, SnapshotStore
+        from fabricops.history.snapshot_file import read_snapshot
+        from fabricops.history.store import LAST_GOOD, LATEST, SnapshotStore
 
         if name not in (LATEST, LAST_GOOD):
             return read_snapshot(Path(name), compact=True)

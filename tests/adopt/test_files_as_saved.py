@@ -9,11 +9,11 @@ import openpyxl
 import pytest
 
 from fabricops.adopt.inputs import read_inputs
-from fabricops.engine.lldp import parse_lldpctl
-from fabricops.infiniband import manager_inspection
-from fabricops.infiniband.captures import parse_capture, parse_name_map
-from fabricops.infiniband.forwarding import parse_tables, routes_of
-from fabricops.infiniband.naming import NamedSubnet
+from fabricops.crosschecks.lldp import parse_lldpctl
+from fabricops.infiniband.opensm import inspection as manager_inspection
+from fabricops.infiniband.subnet.captures import parse_capture, parse_name_map
+from fabricops.infiniband.subnet.forwarding import parse_tables, routes_of
+from fabricops.infiniband.subnet.naming import NamedSubnet
 from fabricops.intent.cable_sheet import parse_cable_sheet
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Unreadable

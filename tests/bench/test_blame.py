@@ -7,7 +7,7 @@ from benchmarks.blame import TRIALS, AllPairs, fabric_with, fat_tree, meets_targ
 from fabricops.bench.layout import Layout, Port, fair_shares, hidden_layout, static_layout
 from fabricops.bench.ledger import Ledger
 from fabricops.bench.rounds import all_pairs_rounds, search
-from fabricops.model.cabling import End
+from fabricops.model.sections.cabling import End
 
 
 def verdict_of(layout, measure):

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from fabricops.bench.inspection import inspect_text
-from fabricops.bench.nccl import parse_nccl_tests
-from fabricops.bench.perftest import parse_perftest
+from fabricops.bench.logs.inspection import inspect_text
+from fabricops.bench.logs.nccl import parse_nccl_tests
+from fabricops.bench.logs.perftest import parse_perftest
 from fabricops.model.errors import InputError
 from fabricops.workflows.inspecting import inspect_file
 from tests.support.cli import fabricops

@@ -41,10 +41,10 @@ def test_a_gateway_that_dies_in_mid_run_loses_no_host_and_doubles_none(tmp_path,
     gateways = {"intent/gateways.yml": f'version: 1\ngateways: {{"gw[1-3]": "gpu[00001-{NODES:05}]"}}\n'}
     with running_lab(write_site(tmp_path, NODES, switches=False), files=gateways, ssh=True) as lab:
         workspace, progress, direct = Workspace(lab.folder), Saboteur(lab), []
-        monkeypatch.setattr(hosts, "run_jobs", lambda jobs, *_: direct.extend(jobs))
+        monkeypatch.setattr(hosts, "run_commands", lambda jobs, *_: direct.extend(jobs))
         wanted = hosts.readings_by_host(lab.site, select(lab.site))["gpu00001"]
         nics = [each for each in wanted if each[0].endswith(".nics")]
-        readings = dict.fromkeys(lab.site.nodes, (*nics, ("fabricops.engine.reads.own", {"reads": [_DAWDLE]})))
+        readings = dict.fromkeys(lab.site.nodes, (*nics, ("fabricops.engine.own_reads", {"reads": [_DAWDLE]})))
         records = hosts.probe_hosts(lab.site, workspace.inventory, readings, 300, progress)
         boot_ids = {name: lab.path(name, "/proc/sys/kernel/random/boot_id").read_text().strip() for name in records}
     assert Counter(said.partition(" failed")[0] for said in progress.said) == {"warning: the gateway gw1": 1}

@@ -10,8 +10,8 @@ import sys
 
 import pytest
 
-from fabricops.collect.snapshot_file import read_snapshot, write_snapshot
-from fabricops.collect.store import BASELINE_AGE_S, LAST_GOOD, LATEST, SnapshotStore
+from fabricops.history.snapshot_file import read_snapshot, write_snapshot
+from fabricops.history.store import BASELINE_AGE_S, LAST_GOOD, LATEST, SnapshotStore
 from fabricops.model.errors import InputError
 from fabricops.model.snapshot import Snapshot
 
@@ -140,8 +140,8 @@ def test_a_newer_or_damaged_store_is_named(tmp_path):
 INTERRUPTED = """
 import os, resource, signal, sys
 from pathlib import Path
-from fabricops.collect.snapshot_file import write_snapshot
-from fabricops.collect.store import SnapshotStore
+from fabricops.history.snapshot_file import write_snapshot
+from fabricops.history.store import SnapshotStore
 from fabricops.model.snapshot import Snapshot
 
 what, how, folder = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from fabricops.deploy.ansible import run_role
-from fabricops.deploy.failures import DevicesFailed
 from fabricops.model.errors import FabricopsError, InputError
+from fabricops.model.failures import DevicesFailed
 from fabricops.model.inventory import Connection, Inventory
 
 TASKS = """

@@ -4,7 +4,7 @@ import pytest
 
 from fabricops.deploy.area import all_areas
 from fabricops.deploy.plan_file import StalePlan, still_to_make
-from fabricops.hosts.queue_pairs import queue_pair_users
+from fabricops.hosts.driver.queue_pairs import queue_pair_users
 from fabricops.lab.firmware import image_text, set_firmware
 from fabricops.model.change import Change, Impact, Plan, Withheld
 from fabricops.model.finding import Finding, Status, Subject

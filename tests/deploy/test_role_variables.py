@@ -3,9 +3,9 @@
 import pytest
 
 from fabricops.deploy.ansible import run_role
-from fabricops.deploy.failures import DevicesFailed
 from fabricops.deploy.hosts import BOOT_ID
 from fabricops.hosts.rendering import variables
+from fabricops.model.failures import DevicesFailed
 from fabricops.workflows.workspace import Workspace
 from tests.support.host_site import intent
 from tests.support.lab import running_lab

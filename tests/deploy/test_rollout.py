@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from fabricops.deploy.hosts import BOOT_ID
-from fabricops.deploy.lanes import protected_hosts
-from fabricops.deploy.schedulers import CommandScheduler, Scheduler
+from fabricops.deploy.queues import protected_hosts
 from fabricops.intent.site import load_site
 from fabricops.model.errors import FabricopsError, InputError
-from fabricops.model.rollout import Rollout
+from fabricops.model.sections.rollout import Rollout
+from fabricops.schedulers.base import CommandScheduler, Scheduler
 from fabricops.system.resources import resource
 from tests.support.lab import wait_for
 from tests.support.rollout import World, exit_of, forked, installed, kill_at_write
@@ -190,7 +190,7 @@ sys.exit({"n3": 3, "n9": 1}.get(node, 0))
 
 
 def test_the_sites_own_commands(world, start, monkeypatch):
-    monkeypatch.setattr("fabricops.deploy.schedulers._GRACE_S", 0.5)
+    monkeypatch.setattr("fabricops.schedulers.base._GRACE_S", 0.5)
     (world.folder / "drain.py").write_text(DRAIN)
     (world.folder / "job-n1").touch()
     world.want(firmware="2")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fabricops.engine.fitness import fitness
 from fabricops.engine.judge import judge
+from fabricops.jobs.fitness import fitness
 from fabricops.model.change import Comparison
 from fabricops.model.check import check, compares
 from fabricops.model.evidence import Inapplicable, Unreadable

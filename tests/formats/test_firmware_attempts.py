@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from fabricops.hosts.checks.firmware import _tried
-from fabricops.hosts.reads.firmware import ATTEMPTS
+from fabricops.hosts.firmware.checks import _tried
+from fabricops.hosts.firmware.reads import ATTEMPTS
 from fabricops.model.evidence import Evidence, Unreadable
 from tests.support.garbling import garbled_documents
 from tests.support.role_code import load

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from fabricops.hosts.checks.roce import NAMES, describe
-from fabricops.hosts.roce_settings import parse_stored, roce_variables
+from fabricops.hosts.roce.checks import NAMES, describe
+from fabricops.hosts.roce.settings import parse_stored, roce_variables
 from fabricops.intent.site import load_site
 from fabricops.model.evidence import Unreadable
 from tests.support.garbling import garbled_documents, garbled_texts

@@ -7,10 +7,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from fabricops.engine.on_node.drains import report
-from fabricops.engine.on_node.state import EXCUSED, FLAGGED, NAMES, UNREPORTED, State
 from fabricops.model.errors import InputError
-from fabricops.system.slurm import SlurmNode
+from fabricops.node_check.drains import report
+from fabricops.node_check.state import EXCUSED, FLAGGED, NAMES, UNREPORTED, State
+from fabricops.schedulers.slurm import SlurmNode
 from tests.support.garbling import garbled_documents
 from tests.support.schemas import conforms
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fabricops.collect.store import LAST_GOOD, LATEST, SnapshotStore
+from fabricops.history.store import LAST_GOOD, LATEST, SnapshotStore
 from fabricops.intent.site import load_site
 from tests.support.cli import fabricops
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricops.collect.store import SnapshotStore
+from fabricops.history.store import SnapshotStore
 from fabricops.lab import injection
 from fabricops.model.snapshot import Snapshot
 from tests.support.hosts import read_lab_host, verdicts

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from fabricops.hosts.driver_text import parse_rpm_query
-from fabricops.hosts.reads.driver import VERSION_LOCKS, rpm_query
+from fabricops.hosts.driver.parse import parse_rpm_query
+from fabricops.hosts.driver.reads import VERSION_LOCKS, rpm_query
 from tests.support.role_code import Module, load
 from tests.support.sites import write_tree
 from tests.support.tools import require, unavailable

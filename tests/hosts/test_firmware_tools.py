@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from fabricops.hosts.reads import firmware as reading
+from fabricops.hosts.firmware import reads as reading
 from fabricops.lab.machine.parts.firmware import SETTINGS
 from fabricops.lab.roottree import root_tree
 from tests.support.host_site import INFINIBAND, intent

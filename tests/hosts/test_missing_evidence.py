@@ -7,15 +7,17 @@ import shutil
 
 import pytest
 
-from fabricops.engine.catalogue import built_in_checks
+from fabricops.crosschecks import alike_checks
+from fabricops.engine.catalogue import checks_in
+from fabricops.engine.features import FEATURES, check_modules
 from fabricops.lab import injection
-from fabricops.lab.blame import JOB
+from fabricops.lab.drills.blame import JOB
 from fabricops.model.evidence import Evidence
-from fabricops.system import recorder
+from fabricops.probe import recorder
 from tests.support.hosts import having, read_host, read_lab_host, verdicts, with_entry
 
-MODULES = ("addresses", "counters", "devices", "gpus", "nics", "pcie", "alike", "diagnostics", "job_\\w+")
-CHECKS = [each for each in built_in_checks() if re.search(rf"\.({'|'.join(MODULES)})$", each.function.__module__)]
+PACKAGES = ("hosts.ip", "hosts.links", "hosts.nics", "hosts.pcie", "hosts.diagnostics", "jobs")
+CHECKS = checks_in([*check_modules(each for each in FEATURES if each.package in PACKAGES), alike_checks])
 OF_THE_JOB = {"purpose": "preflight", "job": JOB}
 NOISE = "\x00\xff<html> 7 ¿"
 # Their text only names something, or is never more than compared.

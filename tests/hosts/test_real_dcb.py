@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from fabricops.hosts.qos_text import Ets, parse_dcb_app, parse_dcb_ets, parse_dcb_pfc
-from fabricops.hosts.reads import roce as reading
-from fabricops.hosts.roce_settings import roce_variables
+from fabricops.hosts.roce import reads as reading
+from fabricops.hosts.roce.parse import Ets, parse_dcb_app, parse_dcb_ets, parse_dcb_pfc
+from fabricops.hosts.roce.settings import roce_variables
 from fabricops.intent.site import load_site
 from fabricops.lab.machine.parts.roce import dcb_text
 from tests.support.host_site import intent

@@ -6,10 +6,10 @@ import struct
 
 import pytest
 
-from fabricops.engine.reads.diagnostics import MONITORS, _abridged
-from fabricops.hosts.ip import parse_gids
-from fabricops.hosts.optics import parse_link_report
-from fabricops.hosts.tallies import parse_statistics
+from fabricops.hosts.diagnostics.optics import parse_link_report
+from fabricops.hosts.diagnostics.reads import MONITORS, _abridged
+from fabricops.hosts.ip.parse import parse_gids
+from fabricops.hosts.links.parse import parse_statistics
 from tests.support.cli import fabricops
 from tests.support.hosts import having, read_host, verdicts
 from tests.support.sites import EXAMPLES, site_from, write_tree

@@ -7,14 +7,14 @@ import pytest
 
 from fabricops.deploy.areas import driver as driver_area
 from fabricops.deploy.areas import roce as roce_area
-from fabricops.deploy.failures import DevicesFailed
 from fabricops.deploy.storage import expect_mounts, note_mounts
 from fabricops.engine.plan import plan
-from fabricops.hosts.reads import driver as driver_files
-from fabricops.hosts.reads import roce as roce_files
-from fabricops.hosts.roce_settings import roce_variables
+from fabricops.hosts.driver import reads as driver_files
+from fabricops.hosts.roce import reads as roce_files
+from fabricops.hosts.roce.settings import roce_variables
 from fabricops.intent.site import load_site
 from fabricops.model.facts import Facts
+from fabricops.model.failures import DevicesFailed
 from fabricops.model.snapshot import Snapshot
 from tests.support.host_site import INFINIBAND, ROCE, intent
 from tests.support.hosts import read_host, read_lab_host, scope_of, verdicts

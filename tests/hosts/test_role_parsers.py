@@ -4,10 +4,10 @@ import math
 
 import pytest
 
-from fabricops.hosts import driver_text as driver
-from fabricops.hosts import firmware_text as firmware
-from fabricops.hosts import qos_text as qos
-from fabricops.hosts.reads.storage import mount_points
+from fabricops.hosts.driver import parse as driver
+from fabricops.hosts.driver.storage_reads import mount_points
+from fabricops.hosts.firmware import parse as firmware
+from fabricops.hosts.roce import parse as qos
 from fabricops.lab.machine.parts.driver import limits_text
 from fabricops.lab.machine.parts.roce import dcb_text, mlnx_qos_text
 from fabricops.model.evidence import Unreadable

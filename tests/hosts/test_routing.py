@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from fabricops.hosts.ip import parse_interfaces, parse_prefix, stacked_on
-from fabricops.hosts.reads import addresses as read
-from fabricops.hosts.routing import Sender, parse_routes, parse_rules
+from fabricops.hosts.ip import reads as read
+from fabricops.hosts.ip.parse import parse_interfaces, parse_prefix, stacked_on
+from fabricops.hosts.ip.routing import Sender, parse_routes, parse_rules
 from fabricops.model.evidence import Inapplicable
 from tests.support.hosts import in_own_network
 from tests.support.tools import require

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from fabricops.infiniband.opensm_conf import DEFAULTS, parse_options
-from fabricops.infiniband.partitions_conf import FULL, PartitionError, parse_rules, tables
+from fabricops.infiniband.opensm.opensm_conf import DEFAULTS, parse_options
+from fabricops.infiniband.opensm.partitions_conf import FULL, PartitionError, parse_rules, tables
 from fabricops.lab.roottree import root_tree
 from fabricops.system.process import run
 from tests.support.lab import require_level, wait_for

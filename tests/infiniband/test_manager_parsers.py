@@ -7,9 +7,10 @@ from contextlib import suppress
 
 import pytest
 
-from fabricops.infiniband import diagnostics, opensm_conf
-from fabricops.infiniband.manager_inspection import inspect_text
-from fabricops.infiniband.partitions_conf import PartitionError, Rule, format_rules, merged, parse_rules, tables
+from fabricops.infiniband.opensm import opensm_conf
+from fabricops.infiniband.opensm.inspection import inspect_text
+from fabricops.infiniband.opensm.partitions_conf import PartitionError, Rule, format_rules, merged, parse_rules, tables
+from fabricops.infiniband.subnet.sources import diags as diagnostics
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Output, Unreadable
 from fabricops.workflows.inspecting import inspect_file

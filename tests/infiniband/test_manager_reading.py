@@ -6,8 +6,8 @@ import os
 
 import pytest
 
-from fabricops.infiniband.reads import managers
-from fabricops.system.recorder import Recorder
+from fabricops.infiniband.opensm import reads as managers
+from fabricops.probe.recorder import Recorder
 from tests.support.sites import write_tree
 
 PORT = "sys/class/infiniband/mlx5_0/ports/1"

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import pytest
 
 from fabricops.deploy.ansible import run_role
-from fabricops.deploy.failures import DevicesFailed
-from fabricops.infiniband.rendering import variables
+from fabricops.infiniband.opensm.rendering import variables
 from fabricops.lab.managers import ask, port_at
+from fabricops.model.failures import DevicesFailed
 from fabricops.workflows.workspace import Workspace
 from tests.support.cli import fabricops
 from tests.support.lab import faulted, running_lab, wait_for

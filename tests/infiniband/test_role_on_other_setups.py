@@ -6,9 +6,9 @@ The hosts are Debian's and the program is upstream OpenSM throughout: only those
 import pytest
 
 from fabricops.deploy.ansible import run_role, run_tasks
-from fabricops.deploy.failures import DevicesFailed
-from fabricops.infiniband.rendering import variables
+from fabricops.infiniband.opensm.rendering import variables
 from fabricops.lab.managers import ask, wait_for_master
+from fabricops.model.failures import DevicesFailed
 from fabricops.workflows.workspace import Workspace
 from tests.support.cli import fabricops
 from tests.support.lab import running_lab, wait_for

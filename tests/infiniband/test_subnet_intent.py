@@ -2,9 +2,9 @@
 
 import pytest
 
-from fabricops.infiniband import rendering
-from fabricops.infiniband.opensm_conf import parse_options
-from fabricops.infiniband.partitions_conf import parse_rules, tables
+from fabricops.infiniband.opensm import rendering
+from fabricops.infiniband.opensm.opensm_conf import parse_options
+from fabricops.infiniband.opensm.partitions_conf import parse_rules, tables
 from fabricops.intent.site import load_site
 from fabricops.model.errors import InputError, IntentError
 from tests.support.sites import copy_example

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fabricops.infiniband.switch_counters import readers_without_baseline
+from fabricops.infiniband.subnet.counters import readers_without_baseline
 
 ROUTES = {"leaf01": "0,1", "spine01": "0,1,21"}
 

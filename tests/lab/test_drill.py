@@ -4,8 +4,10 @@ from contextlib import nullcontext
 
 import pytest
 
-from fabricops.lab import drill, drill_table, injection
-from fabricops.lab.blame import Row, Unseen, known_rows
+from fabricops.lab import injection
+from fabricops.lab.drills import run as drill
+from fabricops.lab.drills import table as drill_table
+from fabricops.lab.drills.blame import Row, Unseen, known_rows
 from fabricops.lab.programs import LabError
 from fabricops.model.finding import Status
 from tests.support.cli import fabricops

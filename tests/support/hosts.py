@@ -10,7 +10,7 @@ from fabricops.engine.judge import judge
 from fabricops.engine.scope import select
 from fabricops.model.facts import Facts
 from fabricops.model.snapshot import Snapshot
-from fabricops.system.probe import probe
+from fabricops.probe.main import probe
 from tests.support.lab import running_lab
 from tests.support.tools import require, unavailable
 

@@ -9,23 +9,23 @@ import signal
 import time
 from contextlib import contextmanager
 
-from fabricops.deploy.area import Area, DevicesFailed, Reading, Wave, all_areas
+from fabricops.deploy.area import Area, DevicesFailed, Readback, Wave, all_areas
 from fabricops.deploy.journal import History
 from fabricops.deploy.plan_file import Proposal
 from fabricops.deploy.runs import Runs
-from fabricops.deploy.schedulers import SlurmScheduler
 from fabricops.model.change import Change, Impact, Plan
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding, Status, Subject
 from fabricops.model.inventory import Connection, Inventory
-from fabricops.model.nodes import Node, NodeType
-from fabricops.model.rollout import Rollout
 from fabricops.model.scope import Scope
+from fabricops.model.sections.nodes import Node, NodeType
+from fabricops.model.sections.rollout import Rollout
 from fabricops.model.site import Site
 from fabricops.model.snapshot import Snapshot
+from fabricops.schedulers.base import SlurmScheduler
+from fabricops.schedulers.slurm import SlurmNode
 from fabricops.system.files import write_atomically
 from fabricops.system.locks import locked
-from fabricops.system.slurm import SlurmNode
 
 MANAGERS = ("standby", "master")
 
@@ -106,7 +106,7 @@ class World:
         boots = {name: node.get("boot_id", f"boot{node['boots']}") for name, node in state["nodes"].items()}
         snapshot = Snapshot(time.time(), {name: {"boot_id": boot_id} for name, boot_id in boots.items()})
         plan = Plan(site.digest, snapshot.time, tuple(c for c in changes if not areas or c.area in areas))
-        return Reading(Facts(site, Scope(tuple(self.names), (), ()), snapshot), plan)
+        return Readback(Facts(site, Scope(tuple(self.names), (), ()), snapshot), plan)
 
     def health(self, nodes):
         links = {name: self.state["nodes"][name]["link"] for name in nodes}

@@ -119,7 +119,7 @@ def subnet(recorded_subnet, tmp_path):
 
 
 def _record():
-    from fabricops.lab.drill import healthy_lab
+    from fabricops.lab.drills.run import healthy_lab
 
     with healthy_lab("infiniband", "full") as lab:
         records = _collect(lab)

@@ -5,12 +5,12 @@ import re
 from fabricops.lab.switches.emulator import JobClass, Port, emulator_of
 from fabricops.lab.switches.rack import type_in
 from fabricops.model.evidence import Output
-from fabricops.model.qos import Cnp, Ecn, Qos, Watchdog
-from fabricops.model.switch import Switch
+from fabricops.model.sections.qos import Cnp, Ecn, Qos, Watchdog
+from fabricops.model.sections.switch import Switch
 from fabricops.switches.changing import SwitchChange
 from fabricops.switches.platform import SwitchError, platform_named, platform_names
+from fabricops.switches.qos.desired import Desired, differences
 from fabricops.switches.recording import state_now
-from fabricops.switches.wishes import Wish, differences
 
 PLATFORMS = platform_names()
 PORT_NAMES = {
@@ -69,14 +69,14 @@ class Bench:
     def intend(self, qos, mtu=9000, lengths=(5, 5, 40)):
         self.switch = Switch("sw1", "compute", "leaf", tuple(self.ports), self.platform.name, qos=qos)
         pairs = zip(self.ports, lengths, strict=False)
-        self.wishes = {port: Wish(qos, mtu, length if qos.uses_pfc else None) for port, length in pairs}
+        self.desired = {port: Desired(qos, mtu, length if qos.uses_pfc else None) for port, length in pairs}
         self.state["job"] = [qos.dscp, qos.priority, qos.cnp.dscp, qos.cnp.priority]
 
     def log_in(self):
         return self.kind(self.state, lambda: self.links)
 
     def change(self, session=None):
-        return SwitchChange(session or Direct(self), self.platform, self.switch, self.wishes, self.notes)
+        return SwitchChange(session or Direct(self), self.platform, self.switch, self.desired, self.notes)
 
     def apply(self, session=None):
         """A new run's whole transaction. Returns the lines that were sent."""
@@ -84,7 +84,7 @@ class Bench:
         self.notes = Notes({key: value for key, value in self.notes.items() if key not in ("labels", "undo", "saved")})
         change = self.change(session)
         change.start()
-        change.read_back(self.wishes)
+        change.read_back(self.desired)
         change.finish()
         return session.sent
 
@@ -100,7 +100,7 @@ class Bench:
         return state_now(Direct(self), self.platform, "sw1")
 
     def left(self, which="running"):
-        return differences(getattr(self.read(), which), self.wishes)
+        return differences(getattr(self.read(), which), self.desired)
 
     def text(self):
         emulator = self.log_in()

@@ -8,8 +8,8 @@ from fabricops.engine.catalogue import built_in_checks
 from fabricops.engine.judge import judge
 from fabricops.engine.plan import plan
 from fabricops.lab.switches.emulator import Port
+from fabricops.switches.qos.desired import desired_of
 from fabricops.switches.recording import record_switch
-from fabricops.switches.wishes import wishes_of
 from tests.support.sites import facts_of, site_from
 from tests.support.switches import Bench, Direct
 
@@ -43,7 +43,7 @@ class Fabric:
         self.site, self.benches = site_from(folder, intent), {}
         for name, switch in self.site.switches.items():
             bench = self.benches[name] = Bench(switch.platform, switch.qos)
-            bench.wishes = wishes_of(self.site.fabrics["compute"], switch)
+            bench.desired = desired_of(self.site.fabrics["compute"], switch)
             if configured:
                 bench.apply()
         self.baseline = self.records(1)

@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from fabricops.model.errors import InputError
-from fabricops.switches.adoption import recognised
 from fabricops.switches.inspection import inspect_text
 from fabricops.switches.platform import platform_names
+from fabricops.switches.qos.adoption import recognised
 from fabricops.switches.reading import Configuration
 from fabricops.switches.state import Marking, Timers
 from fabricops.workflows.inspecting import inspect_file

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from fabricops.model.qos import Ecn, Qos
-from fabricops.switches.adoption import recognised
+from fabricops.model.sections.qos import Ecn, Qos
 from fabricops.switches.platforms.cumulus.syntax import port_names
-from fabricops.switches.wishes import Wish, differences
+from fabricops.switches.qos.adoption import recognised
+from fabricops.switches.qos.desired import Desired, differences
 from tests.support.switches import QOS, Bench, Direct
 
 
@@ -95,5 +95,5 @@ def test_ranges():
 
 def test_a_bonds_mtu_holds_for_its_members():
     text = "nv set interface bond1 bond member swp1-2\nnv set interface bond1 link mtu 1500\n"
-    wishes = dict.fromkeys(("swp2", "swp3"), Wish(None, 9000))
-    assert differences(recognised(text), wishes) == {"swp2": {"mtu": ("at least 9000", "1500")}}
+    desired = dict.fromkeys(("swp2", "swp3"), Desired(None, 9000))
+    assert differences(recognised(text), desired) == {"swp2": {"mtu": ("at least 9000", "1500")}}

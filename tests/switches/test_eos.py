@@ -4,13 +4,13 @@ from dataclasses import replace
 import pytest
 
 from fabricops.model.evidence import Unreadable
-from fabricops.model.qos import Ecn, Watchdog
-from fabricops.switches.adoption import recognised
-from fabricops.switches.editing import edited
+from fabricops.model.sections.qos import Ecn, Watchdog
 from fabricops.switches.platform import SwitchError
+from fabricops.switches.qos.adoption import recognised
+from fabricops.switches.qos.desired import differences
+from fabricops.switches.qos.editing import edited
 from fabricops.switches.reading import Configuration
 from fabricops.switches.trees import indented
-from fabricops.switches.wishes import differences
 from tests.support.switches import QOS, Bench, Direct
 
 THEIRS = """\
@@ -90,7 +90,7 @@ def _pyavd(bench, qos, keyword):
             "qos": {"map": {"dscp": [f"{qos.dscp} to traffic-class {qos.priority}"]}},
             "priority_flow_control": {"watchdog": timers | {"action": "drop"}},
             "ethernet_interfaces": [
-                {"name": port, "mtu": 9214, "service_profile": "FABRICOPS"} for port in bench.wishes
+                {"name": port, "mtu": 9214, "service_profile": "FABRICOPS"} for port in bench.desired
             ],
         }
     )
@@ -106,11 +106,11 @@ def test_aristas_own_generator_writes_the_same_text(keyword, seed):
     bench = Bench("eos", qos)
     platform, switch = bench.platform, replace(bench.switch, queue_keyword=keyword)
     factory = Configuration(platform, platform.factory(switch))
-    ours = platform.commands(factory.tree, edited(factory, switch, bench.wishes))
+    ours = platform.commands(factory.tree, edited(factory, switch, bench.desired))
     theirs = _pyavd(bench, qos, keyword)
     # AVD has a key for this line on ports only.
     assert indented("\n".join(line for line in ours if "ecn count" not in line)) == indented(theirs)
-    assert differences(recognised(theirs), bench.wishes) == {}
+    assert differences(recognised(theirs), bench.desired) == {}
 
 
 def test_a_chip_with_unicast_queues_needs_their_keyword():

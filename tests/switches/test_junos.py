@@ -3,13 +3,13 @@
 import pytest
 
 from fabricops.model.evidence import Evidence, Unreadable
-from fabricops.model.qos import Cnp, Ecn, Qos, Watchdog
-from fabricops.switches.adoption import recognised
+from fabricops.model.sections.qos import Cnp, Ecn, Qos, Watchdog
 from fabricops.switches.platform import SwitchError
 from fabricops.switches.platforms.junos import PLATFORM, status
+from fabricops.switches.qos.adoption import recognised
+from fabricops.switches.qos.desired import Desired, differences
 from fabricops.switches.reading import Configuration, SwitchState
 from fabricops.switches.state import Link, Marking, Neighbour, PortCounters, Timers, Treatment
-from fabricops.switches.wishes import Wish, differences
 from tests.support.switches import QOS, Bench
 
 THEIRS = "".join(
@@ -63,7 +63,7 @@ def test_the_vendors_design_is_compliant(capture, name):
     assert "et-0/0/0" not in ports
     assert port.by_dscp[26] == Treatment(3, 4, True, Marking(55, 90, "percent", 100))
     assert (port.mtu, port.watchdog, port.cable_length_m) == (9170, Timers(200, 200), 100)
-    assert differences(configuration, dict.fromkeys(ports, Wish(THEIR_QOS))) == {}
+    assert differences(configuration, dict.fromkeys(ports, Desired(THEIR_QOS))) == {}
     kept = PLATFORM.unparse(configuration.tree)
     assert PLATFORM.parse(kept) == configuration.tree
     assert "secret" not in kept

@@ -3,10 +3,10 @@
 import pytest
 
 from fabricops.model.evidence import Evidence, Unreadable
-from fabricops.model.qos import Cnp, Ecn, Qos, Watchdog
-from fabricops.switches.adoption import described_qos, recognised
+from fabricops.model.sections.qos import Cnp, Ecn, Qos, Watchdog
 from fabricops.switches.platform import SwitchError
 from fabricops.switches.platforms.nxos import PLATFORM, status
+from fabricops.switches.qos.adoption import described_qos, recognised
 from fabricops.switches.reading import Configuration, SwitchState
 from fabricops.switches.state import Link, Marking, Neighbour, PortCounters
 from tests.support.switches import Bench

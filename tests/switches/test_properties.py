@@ -7,12 +7,12 @@ import pytest
 
 from fabricops.lab.programs import LabError
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
-from fabricops.model.qos import Cnp, Ecn, Qos, Watchdog
-from fabricops.switches import rules
+from fabricops.model.sections.qos import Cnp, Ecn, Qos, Watchdog
 from fabricops.switches.platform import platform_named
+from fabricops.switches.qos import rules
+from fabricops.switches.qos.desired import differences, marking, values_of
 from fabricops.switches.reading import Configuration, SwitchState
 from fabricops.switches.recording import record_switch
-from fabricops.switches.wishes import differences, marking, values_of
 from tests.support.switches import PLATFORMS, QOS, Bench, Direct
 
 pytestmark = pytest.mark.parametrize("platform", PLATFORMS)
@@ -63,7 +63,7 @@ def test_apply_then_read_gives_the_intent(platform, seed):
     bench.apply()
     state = bench.read()
     for configuration in (state.running, state.startup):
-        for name in bench.wishes:
+        for name in bench.desired:
             port = configuration.port(name)
             data = port.by_dscp[qos.dscp]
             assert (port.trusts_dscp, data.priority, data.pfc) == (True, qos.priority, qos.uses_pfc)
@@ -72,7 +72,7 @@ def test_apply_then_read_gives_the_intent(platform, seed):
             assert not qos.uses_ecn or port.by_dscp[qos.cnp.dscp].strict
             assert not qos.bandwidth_percent or (data.strict, data.share_percent) == (False, qos.bandwidth_percent)
             assert port.mtu >= (mtu or 0)
-        assert differences(configuration, bench.wishes) == {}
+        assert differences(configuration, bench.desired) == {}
     assert bench.platform.unused(state.running.tree) == []
     bench.change().undo(at_once=False)
     assert bench.text() == before
@@ -88,7 +88,7 @@ def test_any_one_value_changed_by_hand_is_found_and_mended(platform, seed):
     bench = Bench(platform, qos, 9000, lengths, number=seed % 2)
     bench.apply()
     port = rng.choice(bench.ports[:-1])
-    managed = values_of(bench.read().running, port, bench.wishes[port])
+    managed = values_of(bench.read().running, port, bench.desired[port])
     assert set(managed) - {"queue"} <= set(bench.kind.hand_changes)
     for setting in rng.sample(sorted(set(managed) - {"queue"}), 3):
         bench.spoil(setting, port)
@@ -128,8 +128,8 @@ def test_damaged_output_is_read_or_named_unreadable(platform):
             commands = record["commands"] | {command: [0, _damaged(rng, text), ""]}
             state = SwitchState(bench.platform, Evidence("sw1", {"commands": commands}))
             readings = (
-                lambda state: differences(state.running, bench.wishes),
-                lambda state: differences(state.startup, bench.wishes),
+                lambda state: differences(state.running, bench.desired),
+                lambda state: differences(state.startup, bench.desired),
                 lambda state: (state.links, state.neighbours, state.checkpoints, state.counters(bench.ports, QOS)),
             )
             for reading in readings:

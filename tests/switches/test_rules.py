@@ -4,9 +4,9 @@ import pytest
 
 from fabricops.intent.site import load_site
 from fabricops.model.errors import IntentError
-from fabricops.switches.adoption import described_qos, recognised
-from fabricops.switches.rendering import files
-from fabricops.switches.wishes import differences, wishes_of
+from fabricops.switches.qos.adoption import described_qos, recognised
+from fabricops.switches.qos.desired import desired_of, differences
+from fabricops.switches.qos.rendering import files
 from tests.support.sites import copy_example
 from tests.support.switches import PLATFORMS, Bench
 
@@ -54,7 +54,7 @@ def test_what_is_rendered_reads_back_as_the_intent(tmp_path, example):
     for name, text in rendered.items():
         switch, configuration = site.switches[name], recognised(text)
         assert configuration.platform.name == switch.platform
-        assert differences(configuration, wishes_of(site.fabrics[switch.fabric], switch)) == {}
+        assert differences(configuration, desired_of(site.fabrics[switch.fabric], switch)) == {}
 
 
 def test_broken_out_ports_get_the_length_of_their_own_cable(tmp_path):
@@ -66,6 +66,6 @@ def test_broken_out_ports_get_the_length_of_their_own_cable(tmp_path):
 def test_import_describes_what_apply_made(platform):
     bench = Bench(platform)
     bench.apply()
-    block = described_qos(bench.read().running, bench.wishes)
+    block = described_qos(bench.read().running, bench.desired)
     assert (block["mode"], block["dscp"], block["priority"], block["bandwidth_percent"]) == ("lossless", 26, 3, 90)
     assert block["ecn"].get("max_bytes") == 1536000 or block["ecn"]["max_percent"] == 90

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from fabricops.lab.switches.platforms.sonic import database
-from fabricops.model.qos import Qos
-from fabricops.switches.adoption import recognised
-from fabricops.switches.editing import edited
+from fabricops.model.sections.qos import Qos
+from fabricops.switches.qos.adoption import recognised
+from fabricops.switches.qos.desired import Desired, differences
+from fabricops.switches.qos.editing import edited
 from fabricops.switches.reading import Configuration
-from fabricops.switches.wishes import Wish, differences
 from tests.support.switches import QOS, Bench
 
 
@@ -35,7 +35,7 @@ def test_other_names_old_references_and_shared_keys_are_no_drift():
     shared = tables["QUEUE"]["Ethernet1|3"] | {"wred_profile": "[WRED_PROFILE|gpu]"}
     tables["QUEUE"] = {key: entry for key, entry in tables["QUEUE"].items() if key[-1] not in "34"}
     tables["QUEUE"]["Ethernet1,Ethernet2,Ethernet3|3-4"] = shared
-    assert differences(recognised(json.dumps(tables)), bench.wishes) == {}
+    assert differences(recognised(json.dumps(tables)), bench.desired) == {}
 
 
 @pytest.mark.parametrize(
@@ -82,8 +82,8 @@ def test_a_rollback_keeps_what_others_have_changed_since():
 def test_a_real_switchs_configuration_is_patched_to_intent(corpus):
     text = (corpus / "switches/sonic/s6000_config_db.json").read_text()
     running, tables, switch = recognised(text), json.loads(text), Bench("sonic").switch
-    wishes = dict.fromkeys(("Ethernet0", "Ethernet4", "Ethernet124"), Wish(QOS, 9000, 5))
-    for line in running.platform.commands(running.tree, edited(running, switch, wishes)):
+    desired = dict.fromkeys(("Ethernet0", "Ethernet4", "Ethernet124"), Desired(QOS, 9000, 5))
+    for line in running.platform.commands(running.tree, edited(running, switch, desired)):
         database.operate(tables, json.loads(line))
     assert list(database.faults(tables)) == []
-    assert differences(Configuration.of(running.platform, json.dumps(tables)), wishes) == {}
+    assert differences(Configuration.of(running.platform, json.dumps(tables)), desired) == {}

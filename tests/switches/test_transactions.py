@@ -142,7 +142,7 @@ def test_a_lost_link_fails_the_read_back(platform):
     bench.change().start()
     bench.links[bench.ports[1]] = bench.links[bench.ports[1]]._replace(up=False)
     with pytest.raises(SwitchError, match=f"took down the link on {bench.ports[1]}"):
-        bench.change().read_back(bench.wishes)
+        bench.change().read_back(bench.desired)
 
 
 def test_a_later_rollback_takes_back_one_run_only(platform):

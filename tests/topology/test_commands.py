@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from fabricops.infiniband.captures import parse_name_map
+from fabricops.infiniband.subnet.captures import parse_name_map
 from fabricops.intent.cable_sheet import parse_cable_sheet
 from fabricops.workflows import topology
 from fabricops.workflows.workspace import Workspace

@@ -4,8 +4,8 @@ import pytest
 
 from fabricops.model.finding import Status
 from fabricops.model.inventory import Connection, Inventory
-from fabricops.model.nodes import Nic, Node, NodeType
 from fabricops.model.scope import Scope
+from fabricops.model.sections.nodes import Nic, Node, NodeType
 from fabricops.model.site import Fabric, Site
 from fabricops.verify.run import run_suite
 from tests.support.sites import write_tree

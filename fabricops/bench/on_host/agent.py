@@ -11,7 +11,7 @@ from typing import Any
 
 from fabricops.bench.on_host import survey
 from fabricops.bench.on_host.programs import Programs
-from fabricops.system.recorder import Recorder
+from fabricops.probe.recorder import Recorder
 
 # Login scripts may print anything, so an answer starts with this.
 MARK = "<fabricops-bench>"

@@ -6,11 +6,11 @@ import ipaddress
 import re
 from typing import Any
 
-from fabricops.hosts.locate import INTERFACES, Location, locate
-from fabricops.hosts.ports import parse_rate, parse_state
-from fabricops.hosts.queue_pairs import queue_pair_users
+from fabricops.hosts.driver.queue_pairs import queue_pair_users
+from fabricops.hosts.nics.locate import INTERFACES, Location, locate
+from fabricops.hosts.nics.ports import parse_rate, parse_state
 from fabricops.model.evidence import Inapplicable, Unreadable
-from fabricops.system.recorder import Recorder, attempt
+from fabricops.probe.recorder import Recorder, attempt
 
 _ACTIVE_MTU = re.compile(r"active_mtu:\s+(\d+)")
 

@@ -110,7 +110,8 @@ def drill(
 ) -> None:
     """Inject each known fault and false alarm in turn, and show whether it was found and rightly blamed."""
     from fabricops.cli.output import Output
-    from fabricops.lab import drill, drill_table
+    from fabricops.lab.drills import run as drill
+    from fabricops.lab.drills import table as drill_table
 
     if format not in ("text", "json"):
         raise InputError(f"--format is text or json, not {format}")

@@ -6,14 +6,14 @@ from typing import Any
 
 from fabricops.deploy.area import Area, Batch, DevicesFailed, expect_made
 from fabricops.deploy.storage import expect_mounts, note_mounts
-from fabricops.hosts.checks import limits
-from fabricops.hosts.checks.driver import BUILD, HOLD, PACKAGES, UPDATER
-from fabricops.hosts.checks.driver_settings import MODULE, OPTION
-from fabricops.hosts.driver_state import AREA, own_modules
-from fabricops.hosts.driver_variables import driver_variables
+from fabricops.hosts.driver import limit_checks as limits
+from fabricops.hosts.driver.checks import BUILD, HOLD, PACKAGES, UPDATER
+from fabricops.hosts.driver.setting_checks import MODULE, OPTION
+from fabricops.hosts.driver.state import AREA, own_modules
+from fabricops.hosts.driver.variables import driver_variables
 from fabricops.model.change import Change, Impact
 from fabricops.model.evidence import Inapplicable, Unreadable
-from fabricops.model.host_config import DOCA
+from fabricops.model.sections.host_config import DOCA
 
 _MOST_OPEN_FILES = 1048576
 _INSTALL_TIMEOUT_S = 3 * 3600  # DKMS builds the modules on each host

@@ -8,15 +8,15 @@ from typing import Any
 
 from fabricops.deploy.area import Area, Batch, DevicesFailed, device_of, expect_made, key_of
 from fabricops.deploy.storage import expect_mounts, note_mounts
-from fabricops.hosts.cards import each_card
-from fabricops.hosts.checks.firmware import POWER_CYCLE, PSID, TOOLS, VERSION
-from fabricops.hosts.firmware_variables import board_variables
-from fabricops.hosts.targets import NicTarget
+from fabricops.hosts.firmware.cards import each_card
+from fabricops.hosts.firmware.checks import POWER_CYCLE, PSID, TOOLS, VERSION
+from fabricops.hosts.firmware.variables import board_variables
+from fabricops.hosts.nics.targets import NicTarget
 from fabricops.model.change import Change, Impact
 from fabricops.model.errors import FabricopsError
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Subject
-from fabricops.model.host_config import Board
+from fabricops.model.sections.host_config import Board
 
 
 class FirmwareArea(Area):

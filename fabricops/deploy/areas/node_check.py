@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from fabricops.deploy.area import Area, Batch
-from fabricops.engine.checks.node_check import AREA
-from fabricops.engine.on_node.build import Expectations, program
+from fabricops.node_check.build import Expectations, program
+from fabricops.node_check.checks import AREA
 
 
 class NodeCheckArea(Area):

@@ -6,10 +6,10 @@ import contextlib
 from typing import Any
 
 from fabricops.deploy.area import Area, Batch, DevicesFailed, Undoable
-from fabricops.hosts import roce_settings as settings
-from fabricops.hosts.checks.roce import AREA, NAMES, PERSISTENCE, stored_settings
-from fabricops.hosts.roce_state import running_roce
-from fabricops.hosts.targets import nics_by_node
+from fabricops.hosts.nics.targets import nics_by_node
+from fabricops.hosts.roce import settings
+from fabricops.hosts.roce.checks import AREA, NAMES, PERSISTENCE, stored_settings
+from fabricops.hosts.roce.state import running_roce
 from fabricops.model.change import Change, Impact
 from fabricops.model.evidence import Inapplicable, Unreadable
 

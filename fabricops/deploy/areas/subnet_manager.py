@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from fabricops.deploy.area import Area, Batch, DevicesFailed, Undoable, Wave
-from fabricops.infiniband.access import gainers
-from fabricops.infiniband.checks.configuration import AREA, ROOTS, SERVICE, TABLES
-from fabricops.infiniband.diagnostics import STANDBY
-from fabricops.infiniband.managers import ManagerHost, acting_manager, election, manager_hosts
-from fabricops.infiniband.opensm_conf import DEFAULTS
-from fabricops.infiniband.rendering import instance
+from fabricops.infiniband.opensm.access import gainers
+from fabricops.infiniband.opensm.configuration_checks import AREA, ROOTS, SERVICE, TABLES
+from fabricops.infiniband.opensm.managers import ManagerHost, acting_manager, election, manager_hosts
+from fabricops.infiniband.opensm.opensm_conf import DEFAULTS
+from fabricops.infiniband.opensm.rendering import instance
+from fabricops.infiniband.subnet.sources.diags import STANDBY
 from fabricops.model.change import Change, Impact
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.hostlist import compress

@@ -8,11 +8,11 @@ from typing import Any
 
 from fabricops.deploy.area import Area, Batch, DevicesFailed, Undoable, Wave
 from fabricops.model.evidence import Unreadable
-from fabricops.model.rollout import share_of
+from fabricops.model.sections.rollout import share_of
 from fabricops.switches.changing import SwitchChange
-from fabricops.switches.checks.qos import AREA
-from fabricops.switches.editing import edited
 from fabricops.switches.platform import Session, platform_named
+from fabricops.switches.qos.checks import AREA
+from fabricops.switches.qos.editing import edited
 from fabricops.switches.targets import SwitchTarget
 
 _LOGIN_S = 60
@@ -44,8 +44,8 @@ def _on_each(batch: Batch, step: Callable[[SwitchChange], None], *, undoing: boo
     platforms = {name: platform_named(str(batch.site.switches[name].platform)) for name in names}
 
     def work(name: str, session: Session) -> None:
-        wishes = {} if undoing else _target(batch, name).comparable_wishes()
-        step(SwitchChange(session, platforms[name], batch.site.switches[name], wishes, _Memory(batch, name)))
+        desired = {} if undoing else _target(batch, name).comparable_desired()
+        step(SwitchChange(session, platforms[name], batch.site.switches[name], desired, _Memory(batch, name)))
 
     if errors := on_switches(batch.inventory, platforms, work, _LOGIN_S, _REPLY_S)[1]:
         raise DevicesFailed(errors)
@@ -70,7 +70,7 @@ class SwitchQosArea(Area, Undoable):
 
     def precheck(self, everything: Batch) -> None:
         def look(change: SwitchChange) -> None:
-            edited(_target(everything, change.switch.name).state.running, change.switch, change.wishes)
+            edited(_target(everything, change.switch.name).state.running, change.switch, change.desired)
             change.require_quiet()
 
         _on_each(everything, look)
@@ -85,7 +85,7 @@ class SwitchQosArea(Area, Undoable):
             were_up = []
             with suppress(Unreadable):
                 links = _target(batch, change.switch.name).state.links
-                were_up = [port for port in change.wishes if links[port].up]
+                were_up = [port for port in change.desired if links[port].up]
             change.read_back(were_up)
 
         _on_each(batch, read)

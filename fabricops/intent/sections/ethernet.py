@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fabricops.intent.source import KeyPath, Source
-from fabricops.model.qos import Cnp, Ecn, Qos, Watchdog
+from fabricops.model.sections.qos import Cnp, Ecn, Qos, Watchdog
+from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Fabric, Site
-from fabricops.model.switch import Switch
 from fabricops.switches.platform import platform_named, platform_names
-from fabricops.switches.rules import Objection, of_block, of_override, of_platform
-from fabricops.switches.wishes import wishes_of
+from fabricops.switches.qos.desired import desired_of
+from fabricops.switches.qos.rules import Objection, of_block, of_override, of_platform
 
 PORT_DEFAULTS = {"port_start": 1, "port_step": 1, "lane_start": 0, "lane_step": 1, "breakout": 1}
 _PARTS = {"cnp": Cnp, "ecn": Ecn, "watchdog": Watchdog}
@@ -97,7 +97,7 @@ def _switch_rules(source: Source, fabric: Fabric, switch: Switch, place: KeyPath
         _object(source, path, own, place, found)
     if fabric.mtu and fabric.mtu > platform.max_mtu:
         source.error((*path, "mtu"), f"is more than a port can carry{whose}", f"use {platform.max_mtu} or less")
-    longest = max((wish.cable_length_m or 0 for wish in wishes_of(fabric, switch).values()), default=0)
+    longest = max((want.cable_length_m or 0 for want in desired_of(fabric, switch).values()), default=0)
     if longest > max(platform.cable_lengths_m, default=longest):
         message = f"has a cable of {longest:g} m, for which {platform.name} may have no headroom"
         source.warn(place, message, "check that its buffer table has this length")

@@ -9,7 +9,7 @@ from fabricops.intent.cabling import expand_cabling
 from fabricops.intent.sections import ethernet, subnet
 from fabricops.intent.source import Source
 from fabricops.model.hostlist import compress
-from fabricops.model.nodes import Node
+from fabricops.model.sections.nodes import Node
 from fabricops.model.site import Fabric, Site
 
 _ONLY_FOR = {

@@ -6,10 +6,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from fabricops.hosts.cards import suits
+from fabricops.hosts.firmware.cards import suits
 from fabricops.intent.source import KeyPath, Source
-from fabricops.model.host_config import DOCA, Board, Driver, Firmware, Ipoib
-from fabricops.model.nodes import NodeType
+from fabricops.model.sections.host_config import DOCA, Board, Driver, Firmware, Ipoib
+from fabricops.model.sections.nodes import NodeType
 from fabricops.model.site import Site
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fabricops.intent.sections import host_config
 from fabricops.intent.source import KeyPath, Source
-from fabricops.model.nodes import Nic, Node, NodeType
+from fabricops.model.sections.nodes import Nic, Node, NodeType
 from fabricops.model.site import Site
 
 

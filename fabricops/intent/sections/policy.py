@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import date
 
 from fabricops.intent.source import Source
-from fabricops.model.cabling import End
 from fabricops.model.hostlist import compress
+from fabricops.model.sections.cabling import End
 from fabricops.model.site import Site, Waiver
 
 

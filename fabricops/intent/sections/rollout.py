@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 
 from fabricops.intent.source import Source
-from fabricops.model.rollout import NodeCheck, Rollout
+from fabricops.model.sections.rollout import NodeCheck, Rollout
 from fabricops.model.site import Site
 
 _NODES = ("rollout", "node_check", "nodes")

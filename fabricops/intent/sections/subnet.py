@@ -6,16 +6,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fabricops.infiniband import settings
-from fabricops.infiniband.opensm_conf import DEFAULTS, UPSTREAM_ENGINES, is_secret, number, objection
-from fabricops.infiniband.partitions_conf import is_mgid
+from fabricops.infiniband.opensm import settings
+from fabricops.infiniband.opensm.opensm_conf import DEFAULTS, UPSTREAM_ENGINES, is_secret, number, objection
+from fabricops.infiniband.opensm.partitions_conf import is_mgid
 from fabricops.intent.source import KeyPath, Source
-from fabricops.model.cabling import End
 from fabricops.model.errors import did_you_mean
 from fabricops.model.hostlist import compress
-from fabricops.model.nodes import Node
-from fabricops.model.site import Fabric, Site
-from fabricops.model.subnet import (
+from fabricops.model.sections.cabling import End
+from fabricops.model.sections.nodes import Node
+from fabricops.model.sections.subnet import (
     DEFAULT_PKEY,
     DEFAULT_SUBNET_PREFIX,
     Manager,
@@ -23,6 +22,7 @@ from fabricops.model.subnet import (
     SubnetManager,
     TrafficClass,
 )
+from fabricops.model.site import Fabric, Site
 
 _ENGINES = {"upstream": UPSTREAM_ENGINES, "nvidia": (*UPSTREAM_ENGINES, "ar_updn", "ar_ftree")}
 # Options that follow from other keys, or that the service depends on.

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from fabricops.lab.blame import Row
 from fabricops.lab.choices import MIXED, RAIL, edit_port, nic_where, node_where, rails
+from fabricops.lab.drills.blame import Row
 from fabricops.lab.handle import LIGHT, Lab
 from fabricops.lab.injection import Target, fault
 from fabricops.lab.wiring import device_of
-from fabricops.model.nodes import Nic, NodeType
+from fabricops.model.sections.nodes import Nic, NodeType
 
 _IN_FOLDERS: dict[str, Any] = {"levels": [LIGHT], "kinds": ["roce"]}
 

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fabricops.lab.blame import Row, either_end
+from fabricops.lab.drills.blame import Row, either_end
 from fabricops.lab.handle import FULL, Lab
 from fabricops.lab.injection import NIC, PORT, SWITCH, Choices, Target, fault, nics, switch_ports
 from fabricops.lab.managers import settle

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fabricops.lab.blame import Row
 from fabricops.lab.choices import edit_port
+from fabricops.lab.drills.blame import Row
 from fabricops.lab.handle import LIGHT, Lab
 from fabricops.lab.injection import NIC, fault, nics
 from fabricops.lab.machine.state import State

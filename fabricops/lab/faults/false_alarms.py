@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from fabricops.lab.blame import Row
 from fabricops.lab.choices import GPU_NODE, MIXED, RAIL, add_function, edit_port, node_where
+from fabricops.lab.drills.blame import Row
 from fabricops.lab.faults.gpus import turn_acs_on
 from fabricops.lab.handle import LIGHT, Lab
 from fabricops.lab.injection import fault

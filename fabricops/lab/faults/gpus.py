@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from fabricops.lab.blame import Row
 from fabricops.lab.choices import GPU_NODE, MIXED, RAIL, edit_port, node_where
+from fabricops.lab.drills.blame import Row
 from fabricops.lab.handle import LIGHT, Lab
 from fabricops.lab.injection import fault
 from fabricops.lab.machine.parts.gpus import NVIDIA

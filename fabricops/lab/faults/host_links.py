@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from fabricops.lab.blame import Row, Unseen, either_end, its_device
 from fabricops.lab.choices import MIXED, RAIL, edit_port, nic_where, node_where, rails
+from fabricops.lab.drills.blame import Row, Unseen, either_end, its_device
 from fabricops.lab.handle import LIGHT, Lab
 from fabricops.lab.injection import fault, nics
 from fabricops.model.finding import Status

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from fabricops.lab.blame import Row, its_device
 from fabricops.lab.choices import edit_port
+from fabricops.lab.drills.blame import Row, its_device
 from fabricops.lab.handle import LIGHT, Lab
 from fabricops.lab.injection import NIC, NODE, fault
 from fabricops.lab.machine.parts.roce import SETTINGS_FILE

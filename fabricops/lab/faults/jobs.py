@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from fabricops.lab.blame import JOB, Row
 from fabricops.lab.choices import MIXED, RAIL_NODE, node_where, rails
+from fabricops.lab.drills.blame import JOB, Row
 from fabricops.lab.faults.host_links import hca_order_differs
 from fabricops.lab.handle import LIGHT, Lab
 from fabricops.lab.injection import Target, fault

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from fabricops.lab.blame import Row, Subjects
+from fabricops.lab.drills.blame import Row, Subjects
 from fabricops.lab.handle import FULL, Lab
 from fabricops.lab.injection import NIC, Target, fault, nics
 from fabricops.lab.machine.state import FULL_MEMBER
@@ -28,7 +28,7 @@ from fabricops.lab.wiring import device_of
 from fabricops.model.errors import InputError
 from fabricops.model.finding import Status
 from fabricops.model.scope import DRIFT
-from fabricops.model.subnet import DEFAULT_PKEY, Manager
+from fabricops.model.sections.subnet import DEFAULT_PKEY, Manager
 
 _ON_REAL_SUBNETS: dict[str, Any] = {"levels": [FULL], "kinds": ["infiniband"]}
 _ROGUE = "/run/rogue-opensm"

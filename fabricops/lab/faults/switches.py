@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from fabricops.lab.blame import Row, either_end, its_device
+from fabricops.lab.drills.blame import Row, either_end, its_device
 from fabricops.lab.handle import Lab
 from fabricops.lab.injection import Choices, Fault, Target, fault, switch_ports
 from fabricops.lab.switches import rack

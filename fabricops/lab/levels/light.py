@@ -10,10 +10,10 @@ from typing import Any
 from fabricops.lab.handle import Lab
 from fabricops.lab.machine.state import FULL_MEMBER
 from fabricops.lab.wiring import DOWN_LINK, Link
-from fabricops.model.cabling import End
 from fabricops.model.evidence import Output
+from fabricops.model.sections.cabling import End
+from fabricops.model.sections.subnet import DEFAULT_PKEY
 from fabricops.model.site import Fabric, Site
-from fabricops.model.subnet import DEFAULT_PKEY
 from fabricops.system import process
 
 

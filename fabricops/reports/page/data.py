@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from fabricops.engine.causes import SEVERITY
-from fabricops.model.cabling import End
 from fabricops.model.finding import Report, Status
-from fabricops.model.nodes import Node
 from fabricops.model.scope import Scope
+from fabricops.model.sections.cabling import End
+from fabricops.model.sections.nodes import Node
 from fabricops.model.site import Fabric, Site
 from fabricops.reports import wording
 from fabricops.reports.json_report import finding_document

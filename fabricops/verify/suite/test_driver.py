@@ -7,12 +7,12 @@ import math
 import pytest
 from testinfra.host import Host
 
-from fabricops.hosts.driver_state import running_option
-from fabricops.hosts.driver_text import is_version, parse_process_limit, same_option
-from fabricops.hosts.locate import INTERFACES, Location
+from fabricops.hosts.driver.parse import is_version, parse_process_limit, same_option
+from fabricops.hosts.driver.state import running_option
+from fabricops.hosts.nics.locate import INTERFACES, Location
 from fabricops.model.evidence import Evidence
-from fabricops.model.host_config import DOCA
-from fabricops.model.nodes import Nic, Node
+from fabricops.model.sections.host_config import DOCA
+from fabricops.model.sections.nodes import Nic, Node
 from fabricops.model.site import Site
 from fabricops.verify.verdicts import confirm
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import pytest
 from testinfra.host import Host
 
-from fabricops.hosts.cards import card_settings
-from fabricops.hosts.firmware_text import means, parse_settings, parse_version
-from fabricops.hosts.locate import Location
+from fabricops.hosts.firmware.cards import card_settings
+from fabricops.hosts.firmware.parse import means, parse_settings, parse_version
+from fabricops.hosts.nics.locate import Location
 from fabricops.model.evidence import Evidence, Unreadable
-from fabricops.model.nodes import Nic, Node
+from fabricops.model.sections.nodes import Nic, Node
 from fabricops.model.site import Site
 from fabricops.verify.verdicts import confirm
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import pytest
 
-from fabricops.hosts.locate import INTERFACES, Location, locate, selector
-from fabricops.hosts.ports import parse_rate, parse_state
+from fabricops.hosts.nics.locate import INTERFACES, Location, locate, selector
+from fabricops.hosts.nics.ports import parse_rate, parse_state
 from fabricops.model.evidence import Evidence, Unreadable
-from fabricops.model.nodes import Nic, Node
+from fabricops.model.sections.nodes import Nic, Node
 from fabricops.model.site import Site
 from fabricops.verify.verdicts import confirm
 

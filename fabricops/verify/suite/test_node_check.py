@@ -5,10 +5,10 @@ from __future__ import annotations
 import pytest
 from testinfra.host import Host
 
-from fabricops.engine.on_node.build import checked_nodes
-from fabricops.hosts.reads.node_check import CHECKER, LINKS, REPORT_UNIT
-from fabricops.model.nodes import Node
+from fabricops.model.sections.nodes import Node
 from fabricops.model.site import Site
+from fabricops.node_check.build import checked_nodes
+from fabricops.node_check.reads import CHECKER, LINKS, REPORT_UNIT
 from fabricops.verify.verdicts import confirm
 
 _FIX = "run `fabricops apply --only node-check`"

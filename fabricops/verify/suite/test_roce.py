@@ -7,13 +7,13 @@ import re
 import pytest
 from testinfra.host import Host
 
-from fabricops.hosts.locate import Location
-from fabricops.hosts.qos_text import parse_dcb_app, parse_dcb_ets, parse_dcb_pfc, parse_mlnx_qos
-from fabricops.hosts.reads import roce as paths
-from fabricops.hosts.roce_settings import ARP, intended, is_managed, parse_stored, place
-from fabricops.hosts.roce_state import RoceState
+from fabricops.hosts.nics.locate import Location
+from fabricops.hosts.roce import reads as paths
+from fabricops.hosts.roce.parse import parse_dcb_app, parse_dcb_ets, parse_dcb_pfc, parse_mlnx_qos
+from fabricops.hosts.roce.settings import ARP, intended, is_managed, parse_stored, place
+from fabricops.hosts.roce.state import RoceState
 from fabricops.model.evidence import Evidence, Unreadable
-from fabricops.model.nodes import Nic, Node
+from fabricops.model.sections.nodes import Nic, Node
 from fabricops.model.site import Site
 from fabricops.verify.verdicts import confirm
 

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 import pytest
 from testinfra.host import Host
 
-from fabricops.hosts.locate import Location
-from fabricops.infiniband import settings
-from fabricops.infiniband.diagnostics import MASTER, STANDBY, Commands, parse_sl2vl, parse_sminfo, parse_vlarb
-from fabricops.infiniband.partitions_conf import FULL
-from fabricops.infiniband.pkeys import describe_keys, memberships
-from fabricops.infiniband.reads.managers import service_name
-from fabricops.model.cabling import End
+from fabricops.hosts.nics.locate import Location
+from fabricops.infiniband.opensm import settings
+from fabricops.infiniband.opensm.partitions_conf import FULL
+from fabricops.infiniband.opensm.reads import service_name
+from fabricops.infiniband.subnet.pkeys import describe_keys, memberships
+from fabricops.infiniband.subnet.sources.diags import MASTER, STANDBY, Commands, parse_sl2vl, parse_sminfo, parse_vlarb
 from fabricops.model.evidence import Evidence, Output, Unreadable
-from fabricops.model.nodes import Nic, Node
+from fabricops.model.sections.cabling import End
+from fabricops.model.sections.nodes import Nic, Node
+from fabricops.model.sections.subnet import Manager
 from fabricops.model.site import Fabric, Site
-from fabricops.model.subnet import Manager
 from fabricops.verify.verdicts import confirm
 
 pytestmark = pytest.mark.area("subnet-manager")

@@ -9,13 +9,13 @@ import pytest
 
 from fabricops.model.evidence import Unreadable
 from fabricops.model.inventory import Inventory
+from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Site
-from fabricops.model.switch import Switch
-from fabricops.switches.editing import described
 from fabricops.switches.platform import platform_named
+from fabricops.switches.qos.desired import desired_of, differences
+from fabricops.switches.qos.editing import described
 from fabricops.switches.reading import SwitchState
 from fabricops.switches.recording import state_now
-from fabricops.switches.wishes import differences, wishes_of
 from fabricops.verify.verdicts import confirm
 
 pytestmark = [pytest.mark.area("switch-qos"), pytest.mark.check("switch.qos")]
@@ -40,13 +40,13 @@ def live_state(site: Site, site_inventory: Inventory, command_timeout_s: float) 
 
 @pytest.mark.parametrize("which", ["running", "startup"])
 def test_qos(site: Site, switch: Switch, live_state: Callable[[str], SwitchState | str], which: str) -> None:
-    wishes = wishes_of(site.fabrics[switch.fabric], switch) if switch.platform else {}
-    if not wishes:
+    desired = desired_of(site.fabrics[switch.fabric], switch) if switch.platform else {}
+    if not desired:
         pytest.skip("intent asks no QoS of it")
     state = live_state(switch.name)
     if isinstance(state, str):
         raise Unreadable(state)
-    if missing := [port for port in wishes if port not in state.links]:
+    if missing := [port for port in desired if port not in state.links]:
         confirm("every cabled port", f"no {', '.join(missing)}", "break out its cage, or correct `port_name`")
-    left = differences(getattr(state, which), wishes)
+    left = differences(getattr(state, which), desired)
     confirm("as intended", described(left) if left else "as intended", "run `fabricops plan --only switch-qos`")

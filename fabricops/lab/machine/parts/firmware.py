@@ -13,7 +13,7 @@ from fabricops.lab.machine.state import State
 from fabricops.lab.machine.tree import Tree
 
 if TYPE_CHECKING:
-    from fabricops.model.nodes import Node
+    from fabricops.model.sections.nodes import Node
     from fabricops.model.site import Site
 
 ORDER = 20

@@ -20,7 +20,7 @@ from fabricops.lab.machine.tree import Tree
 
 if TYPE_CHECKING:
     from fabricops.lab.machine.machine import Machine
-    from fabricops.model.qos import Qos
+    from fabricops.model.sections.qos import Qos
 
 ORDER = 25
 SETTINGS_FILE = "/etc/fabricops/roce.json"

@@ -6,12 +6,12 @@ import copy
 import re
 from collections.abc import Iterator
 
-from fabricops.model.qos import Qos
-from fabricops.model.switch import Switch
-from fabricops.switches.platform import OWN_PREFIX, Job, Tree
+from fabricops.model.sections.qos import Qos
+from fabricops.model.sections.switch import Switch
+from fabricops.switches.platform import OWN_PREFIX, Edit, Tree
 from fabricops.switches.platforms.cumulus import meaning
 from fabricops.switches.platforms.cumulus.meaning import DEFAULT, ECN, FAMILIES, MAPPING, PFC, QUEUES, SCHEDULER
-from fabricops.switches.rules import Objection
+from fabricops.switches.qos.rules import Objection
 from fabricops.switches.trees import at, base_of, drop, is_own, made, own_name
 
 _MOST_POLLS, _LONGEST_POLL_MS = 1000, 5000
@@ -39,24 +39,24 @@ class _Profile:
             made(self._tree, "qos", self._family, self._name, *keys[:-1])[keys[-1]] = value
 
 
-def edit(tree: Tree, job: Job, switch: Switch) -> None:
-    mode, settings = meaning.preset(tree), set(job.settings)
-    if settings & {"trust", "pfc"} and (mode is None or mode.startswith("lossless") != job.qos.uses_pfc):
+def edit(tree: Tree, change: Edit, switch: Switch) -> None:
+    mode, settings = meaning.preset(tree), set(change.settings)
+    if settings & {"trust", "pfc"} and (mode is None or mode.startswith("lossless") != change.qos.uses_pfc):
         # The preset also makes the buffer pools. What it leaves different comes in the next pass.
-        made(tree, "qos")["roce"] = {"mode": "lossless" if job.qos.uses_pfc else "lossy"}
+        made(tree, "qos")["roce"] = {"mode": "lossless" if change.qos.uses_pfc else "lossy"}
     else:
         if settings & {"queue", "cnp"}:
-            _separate_queues(tree, job)
-        for port in job.ports:
-            _edit_port(tree, job, port)
-    if not job.qos.uses_pfc:
+            _separate_queues(tree, change)
+        for port in change.ports:
+            _edit_port(tree, change, port)
+    if not change.qos.uses_pfc:
         of = meaning.meaning(tree)
         for port in [port for port in meaning.ports(tree) if not of(port).pfc_priorities]:
             drop(tree, "interface", port, "qos", "pfc-watchdog", keep=2)  # NVUE refuses it without PFC
 
 
-def _edit_port(tree: Tree, job: Job, port: str) -> None:
-    settings, qos = set(job.settings), job.qos
+def _edit_port(tree: Tree, change: Edit, port: str) -> None:
+    settings, qos = set(change.settings), change.qos
     queues = _Profile(tree, QUEUES)
     queue, cnp_queue = (
         queues.get("switch-priority", each, "traffic-class") for each in (qos.priority, qos.cnp.priority)
@@ -70,11 +70,11 @@ def _edit_port(tree: Tree, job: Job, port: str) -> None:
             _Profile(tree, MAPPING, port).put("dscp", dscp, "switch-priority", priority)
     if "ecn" in settings:
         profile = _Profile(tree, ECN, port)
-        profile.put("traffic-class", queue, "ecn", "enable" if job.marking else "disable")
-        if job.marking:
-            profile.put("traffic-class", queue, "min-threshold", job.marking.minimum)
-            profile.put("traffic-class", queue, "max-threshold", job.marking.maximum)
-            profile.put("traffic-class", queue, "probability", job.marking.probability_percent)
+        profile.put("traffic-class", queue, "ecn", "enable" if change.marking else "disable")
+        if change.marking:
+            profile.put("traffic-class", queue, "min-threshold", change.marking.minimum)
+            profile.put("traffic-class", queue, "max-threshold", change.marking.maximum)
+            profile.put("traffic-class", queue, "probability", change.marking.probability_percent)
     if "cnp" in settings and not now.by_priority[qos.cnp.priority].strict:
         profile = _Profile(tree, SCHEDULER, port)
         profile.put("traffic-class", cnp_queue, "mode", "strict")
@@ -82,19 +82,19 @@ def _edit_port(tree: Tree, job: Job, port: str) -> None:
     if "scheduling" in settings and qos.bandwidth_percent:
         _share(_Profile(tree, SCHEDULER, port), queue, qos.bandwidth_percent)
     if settings & {"pfc", "cable-length"}:
-        _pause(tree, job, port)
+        _pause(tree, change, port)
     if "watchdog" in settings and qos.watchdog:
         made(tree, "interface", port, "qos")["pfc-watchdog"] = {"state": "enable"}
         if meaning.detection_ms(tree) != qos.watchdog.detect_ms and (timers := _polls(qos.watchdog.detect_ms)):
             made(tree, "qos")["pfc-watchdog"] = {"polling-interval": str(timers[0]), "robustness": str(timers[1])}
 
 
-def _separate_queues(tree: Tree, job: Job) -> None:
+def _separate_queues(tree: Tree, change: Edit) -> None:
     """As NVIDIA's guide moves the RoCE priority: the job gets class 3, CNPs class 6, and their tenants class 0."""
-    queues, qos = _Profile(tree, QUEUES), job.qos
+    queues, qos = _Profile(tree, QUEUES), change.qos
     homes = {qos.priority: meaning.ROCE_QUEUE} | ({qos.cnp.priority: meaning.CNP_QUEUE} if qos.uses_ecn else {})
     now = {priority: int(queues.get("switch-priority", priority, "traffic-class")) for priority in range(8)}
-    if "queue" in job.settings or now[qos.cnp.priority] in (now[0], now[qos.priority]):
+    if "queue" in change.settings or now[qos.cnp.priority] in (now[0], now[qos.priority]):
         for priority, queue in now.items():
             home = homes.get(priority, 0 if queue in homes.values() else queue)
             queues.put("switch-priority", priority, "traffic-class", home)
@@ -112,23 +112,23 @@ def _share(profile: _Profile, queue: str, percent: int) -> None:
             profile.put("traffic-class", each, "bw-percent", share)
 
 
-def _pause(tree: Tree, job: Job, port: str) -> None:
+def _pause(tree: Tree, change: Edit, port: str) -> None:
     """Our profile is made anew from the one that it stands in for, so a priority that we gave PFC does not linger."""
-    name, priority = meaning.bound(tree, port, PFC), str(job.qos.priority)
+    name, priority = meaning.bound(tree, port, PFC), str(change.qos.priority)
     theirs = at(tree, "qos", PFC)
     bare = re.sub(rf"^{OWN_PREFIX}-\d+M", OWN_PREFIX, name)
     base = base_of(bare, theirs, _NAME_LIMIT - len(name) + len(bare)) or DEFAULT
     profile = copy.deepcopy(at(theirs, base))
-    if job.qos.uses_pfc:
+    if change.qos.uses_pfc:
         made(profile, "switch-priority", priority)
         profile |= {"tx": "enable", "rx": "enable"}
-        profile |= {"cable-length": str(job.cable_length_m)} if job.cable_length_m else {}
+        profile |= {"cable-length": str(change.cable_length_m)} if change.cable_length_m else {}
         drop(tree, "interface", port, "qos", "link-pause", keep=2)
     else:
         drop(profile, "switch-priority", priority)
         drop(tree, "qos", PFC, DEFAULT, "switch-priority", priority)
     if "switch-priority" in profile:
-        own = OWN_PREFIX + (f"-{job.cable_length_m}M" if job.cable_length_m else "")
+        own = OWN_PREFIX + (f"-{change.cable_length_m}M" if change.cable_length_m else "")
         own = (own if base == DEFAULT else f"{own}_{base}")[:_NAME_LIMIT]
         made(tree, "qos", PFC)[own] = profile
         made(tree, "interface", port, "qos", PFC)["profile"] = own

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from fabricops.switches.platform import SwitchError, Transaction, must, understanding
+from fabricops.switches.platform import SwitchError, Transaction, must, parsing
 from fabricops.switches.readers import json_in
 
 _STAGED = ("pending", "invalid", "ays_fail", "ays_no")
@@ -59,6 +59,6 @@ class Revision(Transaction):
             self.memory.note("revision", "")
 
     def _states(self) -> dict[str, str]:
-        with understanding("the list of revisions"):
+        with parsing("the list of revisions"):
             revisions = json_in(must(self.session, "nv config revision -o json"))
             return {number: revision.get("state") for number, revision in revisions.items()}

@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 
-from fabricops.model.qos import Qos, Watchdog
-from fabricops.model.switch import Switch
-from fabricops.switches.platform import Job, Tree
+from fabricops.model.sections.qos import Qos, Watchdog
+from fabricops.model.sections.switch import Switch
+from fabricops.switches.platform import Edit, Tree
 from fabricops.switches.platforms.eos import meaning
 from fabricops.switches.platforms.eos.meaning import KEYWORDS, last_word
 from fabricops.switches.platforms.eos.syntax import PFC, WATCHDOG, default_class
-from fabricops.switches.rules import Objection
+from fabricops.switches.qos.rules import Objection
 from fabricops.switches.state import PRIORITIES, Marking
 from fabricops.switches.trees import at, base_of, drop, is_own, made, own_name
 
@@ -23,8 +23,8 @@ def factory(switch: Switch) -> Tree:
     return {"ports": {port: {"switchport": "no switchport"} for port in switch.port_names}}
 
 
-def edit(tree: Tree, job: Job, switch: Switch) -> None:
-    qos, settings, before = job.qos, set(job.settings), copy.deepcopy(tree)
+def edit(tree: Tree, change: Edit, switch: Switch) -> None:
+    qos, settings, before = change.qos, set(change.settings), copy.deepcopy(tree)
     classes = {qos.dscp: qos.priority} | ({qos.cnp.dscp: qos.cnp.priority} if qos.uses_ecn else {})
     for dscp, priority in classes.items():
         drop(tree, "dscp", str(dscp))
@@ -37,11 +37,11 @@ def edit(tree: Tree, job: Job, switch: Switch) -> None:
     if "pfc" in settings and qos.uses_pfc:
         drop(tree, "global", "pfc off")
     queues = meaning.queue_of(tree, qos.priority), meaning.queue_of(tree, qos.cnp.priority)
-    for port in job.ports:
-        _clear(at(tree, "ports", port), job, *queues)
+    for port in change.ports:
+        _clear(at(tree, "ports", port), change, *queues)
     if tree == before:  # otherwise the next pass shows whether the ports' present profiles will do
-        for port in job.ports:
-            _give_profile(tree, job, port, switch.queue_keyword or _keyword_in_use(tree), queues)
+        for port in change.ports:
+            _give_profile(tree, change, port, switch.queue_keyword or _keyword_in_use(tree), queues)
 
 
 def _keyword_in_use(tree: Tree) -> str:
@@ -49,12 +49,12 @@ def _keyword_in_use(tree: Tree) -> str:
     return KEYWORDS[any(name.startswith(KEYWORDS[1]) for block in blocks for name in block)]
 
 
-def _clear(block: Tree, job: Job, queue: int, cnp_queue: int) -> None:
+def _clear(block: Tree, change: Edit, queue: int, cnp_queue: int) -> None:
     """Remove the lines that would overrule ours, for the settings that are wrong."""
     in_queue = {"ecn": [(queue, "ecn")], "scheduling": [(queue, "priority"), (queue, "bandwidth")]}
-    in_block = {"trust": ["trust"], "pfc": [f"pfc {job.qos.priority}"]}
+    in_block = {"trust": ["trust"], "pfc": [f"pfc {change.qos.priority}"]}
     in_block["watchdog"] = ["unwatched", "port timer", "port action"]
-    for setting in job.settings:
+    for setting in change.settings:
         for name in in_block.get(setting, ()):
             drop(block, name)
         for keyword in KEYWORDS:
@@ -65,23 +65,23 @@ def _clear(block: Tree, job: Job, queue: int, cnp_queue: int) -> None:
                     drop(block, head, "priority")
 
 
-def _give_profile(tree: Tree, job: Job, port: str, keyword: str, queues: tuple[int, int]) -> None:
+def _give_profile(tree: Tree, change: Edit, port: str, keyword: str, queues: tuple[int, int]) -> None:
     """Ours is made anew from the profile that it stands in for, so nothing of an earlier intent lingers in it."""
-    qos, (queue, cnp_queue) = job.qos, queues
+    qos, (queue, cnp_queue) = change.qos, queues
     base = base_of(last_word(at(tree, "ports", port), "profile"), at(tree, "profiles"))
     profile = copy.deepcopy(at(tree, "profiles", base or ""))
     asked = {"trust", "pfc", "ecn", *["cnp"] * qos.uses_ecn, *["scheduling"] * bool(qos.bandwidth_percent)}
-    if job.marking and not (qos.ecn and qos.ecn.max_bytes):
+    if change.marking and not (qos.ecn and qos.ecn.max_bytes):
         asked.remove("ecn")  # intent gives no thresholds, so theirs stand
-    _clear(profile, job._replace(settings=asked | ({"watchdog"} if qos.watchdog else set())), queue, cnp_queue)
+    _clear(profile, change._replace(settings=asked | ({"watchdog"} if qos.watchdog else set())), queue, cnp_queue)
     profile["trust"] = "qos trust dscp"
     if qos.uses_pfc:
         profile |= {"pfc": f"{PFC} on", f"pfc {qos.priority}": f"{PFC} priority {qos.priority} no-drop"}
     head = f"{keyword} {queue}"
     if qos.bandwidth_percent:
         made(profile, head).update(priority="no priority", bandwidth=f"bandwidth percent {qos.bandwidth_percent}")
-    if job.marking:
-        made(profile, head).setdefault("ecn", _ecn_line(job.marking))
+    if change.marking:
+        made(profile, head).setdefault("ecn", _ecn_line(change.marking))
         made(profile, f"{keyword} {cnp_queue}")["priority"] = "priority strict"
         if keyword == KEYWORDS[1]:  # only such chips are known to take it in a profile
             profile[head]["ecn count"] = "random-detect ecn count"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fabricops.switches.platform import LABEL_PREFIX, Refusal, Transaction, must, understanding
+from fabricops.switches.platform import LABEL_PREFIX, Refusal, Transaction, must, parsing
 from fabricops.switches.readers import json_in
 
 _PENDING, _TIMED = "pending", "pendingCommitTimer"
@@ -49,7 +49,7 @@ class ConfigSession(Transaction):
 
     def _states(self) -> dict[str, str]:
         """From 4.32, a session with a running timer calls itself committed, and is named apart."""
-        with understanding("the list of sessions"):
+        with parsing("the list of sessions"):
             shown = json_in(must(self.session, "show configuration sessions detail | json"))
             states = {name: each["state"] for name, each in shown["sessions"].items()}
             return states | ({name: _TIMED} if (name := shown.get("commitTimerSessionName")) else {})

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
 
-from fabricops.model.qos import Qos, Watchdog
-from fabricops.model.switch import Switch
-from fabricops.switches.platform import Job, SwitchError, Tree
+from fabricops.model.sections.qos import Qos, Watchdog
+from fabricops.model.sections.switch import Switch
+from fabricops.switches.platform import Edit, SwitchError, Tree
 from fabricops.switches.platforms.junos import meaning, text
 from fabricops.switches.platforms.junos.meaning import BEST_EFFORT, MAP_SLOT, PROFILE_SLOT, ForwardingClass, body
-from fabricops.switches.rules import Objection
+from fabricops.switches.qos.rules import Objection
+from fabricops.switches.qos.variants import fitted, own_policy
 from fabricops.switches.state import Marking
 from fabricops.switches.trees import at, drop, is_own, made
-from fabricops.switches.variants import fitted, own_policy
 
 MAX_FRAME = 9216
 # The watchdog's ranges in Juniper's YANG models up to 23.4R1. Later models give none.
@@ -48,10 +48,10 @@ def set_mtu(tree: Tree, port: str) -> None:
             slots[slot] = str(MAX_FRAME - meaning.overhead(slots))
 
 
-def edit(tree: Tree, job: Job, switch: Switch) -> None:
-    for port in job.ports:
+def edit(tree: Tree, change: Edit, switch: Switch) -> None:
+    for port in change.ports:
         if not meaning.bundle_of(tree, port):
-            _Port(tree, port, job).edit()
+            _Port(tree, port, change).edit()
 
 
 def unused(tree: Tree) -> list[tuple[str, ...]]:
@@ -62,8 +62,8 @@ def unused(tree: Tree) -> list[tuple[str, ...]]:
 
 
 class _Port:
-    def __init__(self, tree: Tree, name: str, job: Job) -> None:
-        self._tree, self._name, self._job, self._qos = tree, name, job, job.qos
+    def __init__(self, tree: Tree, name: str, change: Edit) -> None:
+        self._tree, self._name, self._change, self._qos = tree, name, change, change.qos
         self._bindings = meaning.matching_bindings(tree, name)
         # A port's own entry repeats all that a wildcard gave it, and so holds whether or not Junos merges the two.
         self._binding = dict(self._bindings[0]) if self._bindings else {}
@@ -76,11 +76,11 @@ class _Port:
         if qos.uses_ecn:
             classes[qos.cnp.dscp] = self._cnp_class(self._kind(classes[qos.dscp]).queue)
         moved = any(self._named.get(dscp) != name for dscp, name in classes.items())
-        if moved or "trust" in self._job.settings:
+        if moved or "trust" in self._change.settings:
             self._classify(classes)
-        if moved or {"ecn", "scheduling", "cnp"} & set(self._job.settings):
+        if moved or {"ecn", "scheduling", "cnp"} & set(self._change.settings):
             self._schedule(classes[qos.dscp], classes.get(qos.cnp.dscp))
-        if moved or {"pfc", "watchdog", "cable-length"} & set(self._job.settings):
+        if moved or {"pfc", "watchdog", "cable-length"} & set(self._change.settings):
             self._pause(self._kind(classes[qos.dscp]))
         made(self._tree, "bindings")[self._name] = self._binding
         if not self._binding:
@@ -140,17 +140,17 @@ class _Port:
         self._binding |= dict.fromkeys(meaning.classifier_slots(self._binding) or ["unit * classifiers dscp"], name)
 
     def _schedule(self, data: str, cnp: str | None) -> None:
-        tree, job = self._tree, self._job
+        tree, change = self._tree, self._change
         kept = [name for name in self._schedulers if not is_own(name)]
         was = {
             name: body(tree, text.SCHEDULERS, self._schedulers.get(name)) for name in filter(None, [*kept, data, cnp])
         }
         now = dict(was)
-        if "ecn" in job.settings:
-            now[data] = _without(now[data], "drop-profile-map", "explicit-congestion") + self._marking(job.marking)
+        if "ecn" in change.settings:
+            now[data] = _without(now[data], "drop-profile-map", "explicit-congestion") + self._marking(change.marking)
         if cnp and not meaning.is_strict(now[cnp]):
             now[cnp] = [*_without(now[cnp], "priority"), "priority strict-high"]
-        if "scheduling" in job.settings and (share := job.qos.bandwidth_percent):
+        if "scheduling" in change.settings and (share := change.qos.bandwidth_percent):
             shares = {name: meaning.number_after(_SHARE, lines) or 0 for name, lines in now.items() if name != data}
             for name, lowered in fitted(shares, 100 - share).items():
                 if lowered != shares[name]:
@@ -177,14 +177,14 @@ class _Port:
         ]
 
     def _pause(self, kind: ForwardingClass) -> None:
-        job, qos = self._job, self._qos
+        change, qos = self._change, self._qos
         was = body(self._tree, text.PROFILES, self._binding.get(PROFILE_SLOT))
         pausing = [f"input dscp code-point {qos.dscp:06b} pfc"]
         pausing.append(f"output ieee-802.1 code-point {qos.priority:03b} flow-control-queue {kind.queue}")
         lines = was
         if not qos.uses_pfc or not set(pausing) <= set(was):
             lines = [line for line in was if not self._is_stale(line)] + (pausing if qos.uses_pfc else [])
-        if "watchdog" in job.settings and qos.watchdog:
+        if "watchdog" in change.settings and qos.watchdog:
             values = dict(
                 zip(meaning.WATCHDOG_DEFAULTS, (*_polling(qos.watchdog), qos.watchdog.restore_ms), strict=True)
             )
@@ -192,8 +192,8 @@ class _Port:
                 line for line in _without(lines, *(f"pfc-watchdog {key}" for key in values)) if line != "pfc-watchdog"
             ]
             lines += [f"pfc-watchdog {key} {value}" for key, value in values.items()]
-        if "cable-length" in job.settings:
-            lines = [*_without(lines, "input cable-length"), f"input cable-length {job.cable_length_m}"]
+        if "cable-length" in change.settings:
+            lines = [*_without(lines, "input cable-length"), f"input cable-length {change.cable_length_m}"]
         kinds = {line.split()[1] for line in lines if line.startswith("input") and "code-point" in line}
         if len(kinds) > 1:
             raise SwitchError(f"{self._name} has PFC by 802.1p, which Junos cannot mix with DSCP: change it by hand")

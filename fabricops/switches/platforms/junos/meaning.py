@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
 
-from fabricops.switches.code_points import DSCP_NAMES
 from fabricops.switches.platform import Tree
 from fabricops.switches.platforms.junos import text
+from fabricops.switches.qos.code_points import DSCP_NAMES
 from fabricops.switches.readers import within
 from fabricops.switches.state import DSCPS, PERCENT, PRIORITIES, Marking, PortQos, Timers, Treatment
 from fabricops.switches.trees import at

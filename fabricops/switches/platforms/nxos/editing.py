@@ -8,16 +8,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from fabricops.model.qos import Qos
-from fabricops.model.switch import Switch
-from fabricops.switches.platform import Job, Tree
+from fabricops.model.sections.qos import Qos
+from fabricops.model.sections.switch import Switch
+from fabricops.switches.platform import Edit, Tree
 from fabricops.switches.platforms.nxos import meaning
 from fabricops.switches.platforms.nxos.meaning import KBYTE, STRICT_GROUP, by_group, policy_of, share_of, slots_of
 from fabricops.switches.platforms.nxos.text import CLASS_MAP, POLICY_KINDS, attached
-from fabricops.switches.rules import Objection
+from fabricops.switches.qos.rules import Objection
+from fabricops.switches.qos.variants import fitted, own_policy
 from fabricops.switches.state import Marking
 from fabricops.switches.trees import at, drop, is_own, made
-from fabricops.switches.variants import fitted, own_policy
 
 MAX_MTU = 9216
 _USUAL_SHARE = 50
@@ -38,10 +38,10 @@ def objections(qos: Qos) -> Iterator[Objection]:
         yield Objection("priority", "NX-OS keeps QoS group 7 for its strict queue", "use a priority from 1 to 6")
 
 
-def edit(tree: Tree, job: Job, switch: Switch) -> None:
+def edit(tree: Tree, change: Edit, switch: Switch) -> None:
     before = meaning.meaning(tree)
-    for port, was in [(port, before(port)) for port in job.ports if "channel" not in at(tree, "interface", port)]:
-        qos, data, cnp = job.qos, was.by_dscp[job.qos.dscp], was.by_dscp[job.qos.cnp.dscp]
+    for port, was in [(port, before(port)) for port in change.ports if "channel" not in at(tree, "interface", port)]:
+        qos, data, cnp = change.qos, was.by_dscp[change.qos.dscp], was.by_dscp[change.qos.cnp.dscp]
         intended = data if data.priority == qos.priority else was.by_priority.get(qos.priority)
         group = intended.queue if intended else qos.priority
         groups = {qos.dscp: group}
@@ -50,11 +50,11 @@ def edit(tree: Tree, job: Job, switch: Switch) -> None:
         moved = any(was.by_dscp[dscp].queue != wanted for dscp, wanted in groups.items())
         if moved or not was.trusts_dscp:
             _classify(tree, port, groups)
-        if "pfc" in job.settings or intended is None:
+        if "pfc" in change.settings or intended is None:
             _pause(tree, port, group, qos)
-        if moved or {"ecn", "scheduling", "cnp"} & set(job.settings):
-            _queue(tree, port, group, job)
-        if "watchdog" in job.settings:
+        if moved or {"ecn", "scheduling", "cnp"} & set(change.settings):
+            _queue(tree, port, group, change)
+        if "watchdog" in change.settings:
             made(tree, "global")["watchdog"] = made(tree, "interface", port)["watchdog"] = _WATCHDOG
 
 
@@ -123,16 +123,16 @@ def _pause(tree: Tree, port: str, group: int, qos: Qos) -> None:
             drop(tree, "interface", port, slot, keep=2)
 
 
-def _queue(tree: Tree, port: str, group: int, job: Job) -> None:
+def _queue(tree: Tree, port: str, group: int, change: Edit) -> None:
     queues = _classes(tree, port, "queuing")
     data = queues.setdefault(group, [])
-    if "ecn" in job.settings:
-        _replace(data, ("random-detect ", "afd "), job.marking and _random_detect(job.marking))
-    if "cnp" in job.settings and "priority level 1" not in queues.get(STRICT_GROUP, []):
+    if "ecn" in change.settings:
+        _replace(data, ("random-detect ", "afd "), change.marking and _random_detect(change.marking))
+    if "cnp" in change.settings and "priority level 1" not in queues.get(STRICT_GROUP, []):
         _replace(queues.setdefault(STRICT_GROUP, []), ("bandwidth ", "priority"), "priority level 1")
     starved = not share_of(data) and not any(line.startswith("priority") for line in data)
-    if "scheduling" in job.settings or starved:
-        share = job.qos.bandwidth_percent or _USUAL_SHARE
+    if "scheduling" in change.settings or starved:
+        share = change.qos.bandwidth_percent or _USUAL_SHARE
         others = {each: share_of(actions) or 0 for each, actions in queues.items() if each != group}
         for each, lowered in fitted(others, 100 - share).items():
             if lowered != others[each]:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from fabricops.switches.code_points import DSCP_NAMES
 from fabricops.switches.platform import Tree
 from fabricops.switches.platforms.nxos.text import CLASS_MAP, POLICY_KINDS, attached
+from fabricops.switches.qos.code_points import DSCP_NAMES
 from fabricops.switches.readers import numbers, within
 from fabricops.switches.state import BYTES, DSCPS, PRIORITIES, Marking, PortQos, Timers, Treatment
 from fabricops.switches.trees import at

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from fabricops.model.qos import Qos, Watchdog
-from fabricops.model.switch import Switch
-from fabricops.switches.platform import OWN_PREFIX, Job, Tree
+from fabricops.model.sections.qos import Qos, Watchdog
+from fabricops.model.sections.switch import Switch
+from fabricops.switches.platform import OWN_PREFIX, Edit, Tree
 from fabricops.switches.platforms.sonic import meaning
 from fabricops.switches.platforms.sonic.meaning import MAPS, entry_of, map_of, named
+from fabricops.switches.qos.rules import Objection
 from fabricops.switches.readers import numbers
-from fabricops.switches.rules import Objection
 from fabricops.switches.state import DSCPS, PRIORITIES, Marking
 from fabricops.switches.trees import at, base_of, drop, is_own, made, own_name
 
@@ -25,29 +25,29 @@ _PLAIN: Mapping[str, Tree] = {
 }
 
 
-def edit(tree: Tree, job: Job, switch: Switch) -> None:
+def edit(tree: Tree, change: Edit, switch: Switch) -> None:
     lists_watched = meaning.lists_watched_queues(tree)
-    _retire_groups(tree, job.qos)
-    for port in job.ports:
-        queue, cnp_queue = _classify(tree, job, port)
+    _retire_groups(tree, change.qos)
+    for port in change.ports:
+        queue, cnp_queue = _classify(tree, change, port)
         _retire_queues(tree, port, queue, cnp_queue)
-        if "pfc" in job.settings:
-            _pause(tree, job.qos, port, queue, lists_watched)
-        if "ecn" in job.settings:
-            _mark(tree, job.marking, port, queue)
-        if "scheduling" in job.settings:
-            made(tree, "SCHEDULER")[_DATA] = {"type": "DWRR", "weight": str(job.qos.bandwidth_percent)}
+        if "pfc" in change.settings:
+            _pause(tree, change.qos, port, queue, lists_watched)
+        if "ecn" in change.settings:
+            _mark(tree, change.marking, port, queue)
+        if "scheduling" in change.settings:
+            made(tree, "SCHEDULER")[_DATA] = {"type": "DWRR", "weight": str(change.qos.bandwidth_percent)}
             _entry(tree, "QUEUE", port, queue)["scheduler"] = _DATA
         scheduler = at(tree, "SCHEDULER", named(entry_of(tree, "QUEUE", port, cnp_queue), "scheduler"))
-        if "cnp" in job.settings and scheduler.get("type") != "STRICT":
+        if "cnp" in change.settings and scheduler.get("type") != "STRICT":
             made(tree, "SCHEDULER")[_CNP] = {"type": "STRICT"}
             _entry(tree, "QUEUE", port, cnp_queue)["scheduler"] = _CNP
-        if "watchdog" in job.settings and job.qos.watchdog:
-            _watch(tree, job.qos.watchdog, port, lists_watched)
-        if "cable-length" in job.settings:
+        if "watchdog" in change.settings and change.qos.watchdog:
+            _watch(tree, change.qos.watchdog, port, lists_watched)
+        if "cable-length" in change.settings:
             lengths = at(tree, "CABLE_LENGTH")
             group = next((name for name in lengths if port in lengths[name]), next(iter(lengths), "AZURE"))
-            made(tree, "CABLE_LENGTH", group)[port] = f"{job.cable_length_m}m"
+            made(tree, "CABLE_LENGTH", group)[port] = f"{change.cable_length_m}m"
 
 
 def _entry(tree: Tree, table: str, port: str, index: int | None = None) -> Tree:
@@ -85,13 +85,13 @@ def _maps(tree: Tree, port: str, field: str, wanted: Mapping[int, int]) -> bool:
     return all(map_of(tree, port, field).get(str(key)) == str(value) for key, value in wanted.items())
 
 
-def _classify(tree: Tree, job: Job, port: str) -> tuple[int, int]:
+def _classify(tree: Tree, change: Edit, port: str) -> tuple[int, int]:
     """Returns the queues of the job and of its CNPs."""
-    qos = job.qos
+    qos = change.qos
     classes = {qos.dscp: qos.priority} | ({qos.cnp.dscp: qos.cnp.priority} if qos.uses_ecn else {})
     if not _maps(tree, port, "dscp_to_tc_map", classes):
         _remap(tree, port, "dscp_to_tc_map", classes)
-    if "queue" in job.settings or not map_of(tree, port, "tc_to_queue_map"):
+    if "queue" in change.settings or not map_of(tree, port, "tc_to_queue_map"):
         unmarked = int(map_of(tree, port, "dscp_to_tc_map").get("0", 0))
         _remap(tree, port, "tc_to_queue_map", {each: each for each in (unmarked, *classes.values())})
     queues = map_of(tree, port, "tc_to_queue_map")

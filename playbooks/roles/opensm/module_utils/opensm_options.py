@@ -1,1 +1,1 @@
-../../../../fabricops/infiniband/opensm_conf.py
+../../../../fabricops/infiniband/opensm/opensm_conf.py

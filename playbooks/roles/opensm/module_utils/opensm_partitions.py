@@ -1,1 +1,1 @@
-../../../../fabricops/infiniband/partitions_conf.py
+../../../../fabricops/infiniband/opensm/partitions_conf.py

@@ -1,1 +1,0 @@
-"""The verdicts on traffic. Every command loads these modules, so they import little."""

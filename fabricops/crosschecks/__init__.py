@@ -1,0 +1,1 @@
+"""What needs hosts and switches together: cables and paths."""

@@ -1,1 +1,0 @@
-"""Readings that follow from the checks themselves."""

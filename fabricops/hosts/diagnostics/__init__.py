@@ -1,0 +1,1 @@
+"""Early signs of failing hardware, which take too long to read in a Prolog."""

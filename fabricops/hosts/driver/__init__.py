@@ -1,0 +1,1 @@
+"""The RDMA stack, its modules, and the limits that jobs need."""

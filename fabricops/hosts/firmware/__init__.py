@@ -1,0 +1,1 @@
+"""The firmware of cards, and its settings."""

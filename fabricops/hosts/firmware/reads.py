@@ -1,0 +1,68 @@
+"""What is on each card's flash, and its settings. The tools take seconds, so a pre-flight does without them."""
+
+from __future__ import annotations
+
+from fabricops.hosts.reading import by_node_type, located, selectors, side_by_side
+from fabricops.probe.recorder import attempt
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from fabricops.model.evidence import Evidence, Output
+    from fabricops.model.scope import Scope
+    from fabricops.model.sections.nodes import NodeType
+    from fabricops.model.site import Site
+    from fabricops.probe.recorder import Recorder
+
+LOCKDOWN = "/sys/kernel/security/lockdown"
+ATTEMPTS = "/var/lib/fabricops/firmware-attempts.json"
+FLINT, MLXCONFIG = ("mstflint", "flint"), ("mstconfig", "mlxconfig")
+
+
+def query(programs: tuple[str, str], program: str, pci: str) -> list[str]:
+    return [program, "-d", pci, *(["-e"] if programs == MLXCONFIG else []), "query"]
+
+
+def ask(evidence: Evidence, programs: tuple[str, str], pci: str) -> Output | None:
+    """The answer of mstflint's program, or else of MFT's; None when neither is installed."""
+    answers = (evidence.maybe_run(query(programs, program, pci)) for program in programs)
+    return next((answer for answer in answers if answer is not None), None)
+
+
+def is_locked_down(evidence: Evidence) -> bool:
+    """The kernel then keeps tools from opening a card."""
+    return "[none]" not in (evidence.maybe_text(LOCKDOWN) or "[none]")
+
+
+def requests(site: Site, scope: Scope) -> dict[str, Any]:
+    def parameters(kind: NodeType) -> dict[str, Any]:
+        return {"nics": selectors(site, scope, kind), "settings": list(kind.firmware.settings)} if kind.firmware else {}
+
+    return by_node_type(site, scope, parameters) if scope.purpose == "drift" else {}
+
+
+def read(host: Recorder, wanted: dict[str, Any]) -> None:
+    for path in (LOCKDOWN, ATTEMPTS):
+        host.keep_filtered(path, str)
+    cards: dict[str, str] = {}
+    for _, at in located(host, wanted["nics"]):
+        with attempt():
+            if at.pci:
+                cards.setdefault(at.pci.rpartition(".")[0], at.pci)
+    # A card has one semaphore for its tools: cards are read side by side, and each one's tools in turn.
+    side_by_side(lambda pci: _read_card(host, pci, wanted["settings"]), cards.values())
+
+
+def _read_card(host: Recorder, pci: str, names: list[str]) -> None:
+    def own_rows(text: str) -> str:
+        kept = {*names, "Configurations:", "-E-"}
+        return "".join(line for line in text.splitlines(True) if kept.intersection(line.split()[:3]))
+
+    with attempt():
+        ask(host, FLINT, pci)
+    for program in MLXCONFIG if names else ():
+        with attempt():
+            host.keep_output(query(MLXCONFIG, program, pci), wanted=own_rows)
+            if host.maybe_run(query(MLXCONFIG, program, pci)) is not None:
+                return

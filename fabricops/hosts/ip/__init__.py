@@ -1,0 +1,1 @@
+"""Addresses, GIDs and routes of NICs."""

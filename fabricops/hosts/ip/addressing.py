@@ -1,0 +1,83 @@
+"""The address, the GIDs and the routing of each NIC."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import NamedTuple
+
+from fabricops.hosts.ip import reads as read
+from fabricops.hosts.ip.parse import Gid, Interface, Prefix, parse_gids, parse_interfaces, parse_prefix, stacked_on
+from fabricops.hosts.ip.routing import Route, Rule, Sender, parse_routes, parse_rules
+from fabricops.hosts.nics.targets import NicTarget, each_nic
+from fabricops.model.evidence import Inapplicable, Unreadable
+from fabricops.model.facts import Facts, NodeTarget
+
+
+class Addressed(NamedTuple):
+    """The address that RDMA uses on a NIC, and the interface that has it: its own, or a bond or VLAN above it."""
+
+    nic: NicTarget
+    address: Prefix
+    interface: Interface
+
+
+def interfaces_of(facts: Facts, host: NodeTarget) -> dict[str, Interface]:
+    return parse_interfaces(host.evidence.stdout(read.INTERFACES))
+
+
+def needs_address(target: NicTarget) -> bool:
+    return target.nic.subnet is not None or (target.fabric.kind == "roce" and target.nic.rail is not None)
+
+
+def addresses_of(facts: Facts, target: NicTarget) -> list[Addressed]:
+    """All but link-local ones; first those in the NIC's subnet, or without one those of IPv4."""
+    interfaces, name = facts.memo(interfaces_of, target.host), target.at.netdev
+    if name is None:
+        return []
+    if name not in interfaces:
+        raise Unreadable(f"`ip address` does not list {name}")
+    stack = stacked_on(interfaces, name)
+    found = [Addressed(target, each, upper) for upper in stack for each in upper.addresses if not each.link_local]
+    return sorted(found, key=lambda each: (not is_in_subnet(each), each.address.bits)) if found[1:] else found
+
+
+def is_in_subnet(addressed: Addressed) -> bool:
+    subnet = addressed.nic.nic.subnet
+    return subnet is None or parse_prefix(subnet).covers(addressed.address)
+
+
+def addressed_nics(facts: Facts) -> dict[NicTarget, Addressed]:
+    """The NICs that have the address that they should. For the others, `address.subnet` has the finding."""
+    found = {}
+    for target in filter(needs_address, facts.memo(each_nic)):
+        with contextlib.suppress(Unreadable, Inapplicable):
+            own = facts.memo(addresses_of, target)
+            if own and is_in_subnet(own[0]):
+                found[target] = own[0]
+    return found
+
+
+def gids_of(target: NicTarget) -> dict[int, Gid]:
+    return parse_gids(target.evidence.note(f"{target.at.port_folder}/gids"))
+
+
+def _routing(facts: Facts, host: NodeTarget, version: int) -> tuple[list[Rule], dict[str, list[Route]]]:
+    rules = parse_rules(host.evidence.stdout(read.rules_command(version)), version)
+    return rules, parse_routes(host.evidence.stdout(read.routes_command(version)), version)
+
+
+def sender_of(facts: Facts, target: NicTarget) -> Sender:
+    _, address, interface = facts.memo(addressed_nics)[target]
+    version = read.ip_version(target.nic.subnet)
+    if (address.bits == 128) != (version == 6):
+        raise Inapplicable("IPv6 routes are read only where the NIC's `subnet` is one of IPv6")
+    master = facts.memo(interfaces_of, target.host).get(interface.master or "")
+    vrf_table = master.table if master else None
+    rules, tables = facts.memo(_routing, target.host, version)
+    if (
+        vrf_table is not None
+        and vrf_table not in tables
+        and any(name[0].isalpha() for name in tables.keys() - {"main"})
+    ):
+        raise Inapplicable("`ip route` gives a name in place of the number of its VRF's table")
+    return Sender(rules, tables, address, interface.name, vrf_table)

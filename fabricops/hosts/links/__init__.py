@@ -1,0 +1,1 @@
+"""The counters of a host's links."""

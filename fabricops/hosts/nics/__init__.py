@@ -1,0 +1,1 @@
+"""A host's NICs: finding them, their identity and their links."""

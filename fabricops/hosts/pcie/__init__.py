@@ -1,0 +1,1 @@
+"""The way between NICs, GPUs and memory."""

@@ -1,1 +1,0 @@
-"""What the probe reads on a host; each module has `requests` and `read`."""

@@ -1,0 +1,1 @@
+"""Lossless QoS on the RoCE ports of a host."""

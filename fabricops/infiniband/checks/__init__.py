@@ -1,1 +1,0 @@
-"""Checks and comparisons of subnets and their managers."""

@@ -1,0 +1,1 @@
+"""OpenSM: its files, its hosts and its election."""

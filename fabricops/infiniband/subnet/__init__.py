@@ -1,0 +1,1 @@
+"""What any InfiniBand subnet shows, whoever manages it."""

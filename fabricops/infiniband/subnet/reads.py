@@ -1,0 +1,213 @@
+"""An InfiniBand subnet, from one attached host: its links, its managers, its tables and its switches' counters.
+
+The stages run in that order, so that a deadline costs the least important first.
+"""
+
+from __future__ import annotations
+
+import re
+import time
+
+from fabricops.hosts.nics.locate import locate, selector
+from fabricops.infiniband.subnet.discovery import HCA, SWITCH, parse_ibnetdiscover
+from fabricops.infiniband.subnet.sources.diags import Commands, directed_routes, parse_manager_lids, parse_sminfo
+from fabricops.model.evidence import Inapplicable, Unreadable
+from fabricops.probe.recorder import attempt
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from fabricops.infiniband.subnet.discovery import Discovery
+    from fabricops.model.scope import Scope
+    from fabricops.model.sections.cabling import End
+    from fabricops.model.site import Fabric, Site
+    from fabricops.model.snapshot import Snapshot
+    from fabricops.probe.recorder import Recorder
+
+READERS = 3
+# Each table costs a process. Beyond these, P_Keys come from the hosts' sysfs alone, and lanes from a sample.
+PKEY_PORTS = 256
+LANE_SWITCHES = 48
+_QUERY_TIMEOUT_S = 10.0
+
+
+def requests(site: Site, scope: Scope) -> dict[str, Any]:
+    return _ask(site, scope, [next(_candidates(site, scope, fabric), None) for fabric in _subnets(site, scope)])
+
+
+def fallback(site: Site, scope: Scope, snapshot: Snapshot) -> dict[str, Any]:
+    """Ask another host where the first is dead, has no link or no tools, or sees only a corner of its subnet."""
+    return _ask(site, scope, [_next_reader(site, scope, fabric, snapshot) for fabric in _subnets(site, scope)])
+
+
+def _subnets(site: Site, scope: Scope) -> list[Fabric]:
+    fabrics = [] if scope.local else [site.fabrics[name] for name in scope.fabrics]
+    return [fabric for fabric in fabrics if fabric.kind == "infiniband"]
+
+
+def _candidates(site: Site, scope: Scope, fabric: Fabric) -> Iterator[End]:
+    """Managers first: they run no jobs, and as full members of the default partition may read any counter."""
+    from fabricops.model.sections.cabling import End
+
+    for manager in fabric.subnet_manager.managers if fabric.subnet_manager else ():
+        yield End(manager.host, manager.nic)
+    for name in scope.nodes or site.nodes:
+        yield from (End(name, nic.name) for nic in site.nodes[name].type.nics.values() if nic.fabric == fabric.name)
+
+
+def _next_reader(site: Site, scope: Scope, fabric: Fabric, snapshot: Snapshot) -> End | None:
+    from fabricops.infiniband.subnet.sources.view import attempts
+
+    tried = attempts(snapshot, fabric.name)
+    switches = [view.output.count("\nSwitch") for view in tried.values() if view.output]
+    if len(tried) >= READERS or any(2 * count >= len(fabric.switches) for count in switches):
+        return None
+    cables, dead = fabric.cable_at, 0
+    untried = [end for end in _candidates(site, scope, fabric) if end.device not in tried]
+    cut_off = {cables[end].b.device for end in (view.end for view in tried.values()) if end in cables}
+    for end in sorted(untried, key=lambda end: end in cables and cables[end].b.device in cut_off):
+        if end.device not in snapshot.devices:
+            return end if dead < READERS else None
+        if snapshot.evidence(end.device).error:
+            dead += 1
+        elif _has_link(site, snapshot, end):
+            return end
+    return None
+
+
+def _has_link(site: Site, snapshot: Snapshot, end: End) -> bool:
+    evidence = snapshot.evidence(end.device)
+    try:
+        at = locate(evidence, selector(site.nodes[end.device].type.nics[end.port]))
+        return at is not None and "DOWN" not in evidence.text(f"{at.port_folder}/state")
+    except (Unreadable, Inapplicable):
+        return "cut_short" not in evidence.record and not evidence.rooted
+
+
+def _ask(site: Site, scope: Scope, readers: list[End | None]) -> dict[str, Any]:
+    asked: dict[str, Any] = {}
+    for end in filter(None, readers):
+        nic = site.nodes[end.device].type.nics[end.port]
+        fabric, known = site.fabrics[nic.fabric], site.identities
+        managers = fabric.subnet_manager.managers if fabric.subnet_manager else ()
+        nics = [
+            known.get(f"{name}:{other.name}")
+            for name in (scope.nodes if fabric.partitions is not None else ())
+            for other in site.nodes[name].type.nics.values()
+            if other.fabric == fabric.name
+        ]
+        switches = {name: known.get(name) for name in scope.switches if name in fabric.switches}
+        asked.setdefault(end.device, []).append(
+            {
+                "fabric": fabric.name,
+                "nic": selector(nic),
+                "managers": [known.get(f"{manager.host}:{manager.nic}") for manager in managers],
+                "pkeys": nics if len(nics) <= PKEY_PORTS else [],
+                "switches": None if scope.whole and switches else switches,
+                "lanes": bool(fabric.traffic_classes),
+            }
+        )
+    return asked
+
+
+def read(host: Recorder, subnets: list[dict[str, Any]]) -> None:
+    stages = []
+    for wanted in subnets:
+        with attempt():
+            _note(host, "subnet", wanted, {"nic": wanted["nic"]["name"]})
+            at = locate(host, wanted["nic"])
+            if at is None:
+                continue
+            _note(host, "subnet", wanted, {"nic": wanted["nic"]["name"], "device": at.device, "port": at.port})
+            commands, discovery = Commands(at.device, at.port), None
+            with attempt():
+                discovery = _discover(host, commands)
+            _read_managers(host, commands, wanted, discovery)
+            if discovery:
+                stages.append((commands, wanted, discovery))
+    for commands, wanted, discovery in stages:
+        _read_switches(host, commands, wanted, discovery)
+
+
+def _note(host: Recorder, kind: str, wanted: dict[str, Any], value: Any) -> None:
+    host.keep_note(f"{kind} {wanted['fabric']}", lambda: value)
+
+
+def _discover(host: Recorder, commands: Commands) -> Discovery:
+    host.keep_output(commands.discover(), host.seconds_left * 0.8)
+    return parse_ibnetdiscover(host.stdout(commands.discover()))
+
+
+def _sminfo(host: Recorder, argv: list[str]) -> bool:
+    """Asked twice: management packets may be dropped, and a lost manager is a grave thing to report."""
+    for pause_s in (0, 0.3):
+        time.sleep(pause_s)
+        host.keep_output(argv, _QUERY_TIMEOUT_S)
+        if parse_sminfo(host.run(argv)):
+            return True
+    return False
+
+
+def _read_managers(host: Recorder, commands: Commands, wanted: dict[str, Any], discovery: Discovery | None) -> None:
+    """A declared manager is asked by directed route, which reaches it before it has a LID and while routes change."""
+    ports, routes = (discovery.endports, directed_routes(discovery)) if discovery else ({}, {})
+    declared = [guid for guid in wanted.get("managers", ()) if guid in ports and guid in routes]
+    lids = set()
+    with attempt():
+        for argv in commands.manager_lists() if _sminfo(host, commands.sminfo()) else ():
+            with attempt():
+                host.keep_output(argv, _QUERY_TIMEOUT_S)
+                lids.update(parse_manager_lids(host.stdout(argv)))
+    others = sorted(lids - {ports[guid].lid for guid in declared})
+    addresses: list[int | str] = [*(routes[guid] for guid in declared), *others]
+    _note(host, "managers", wanted, addresses)
+    for address in addresses:
+        with attempt():
+            _sminfo(host, commands.sminfo(address))
+
+
+def _read_switches(host: Recorder, commands: Commands, wanted: dict[str, Any], discovery: Discovery) -> None:
+    routes = directed_routes(discovery)
+    switches = [guid for guid in _switches_in_scope(discovery, wanted.get("switches", {})) if guid in routes]
+    ports = [discovery.endports[guid] for guid in wanted.get("pkeys", ()) if guid in discovery.endports]
+    pkeys = [(port.guid, port.number, routes[port.guid]) for port in ports if port.guid in routes]
+    sample = _lane_sample(discovery, switches) if wanted.get("lanes") else []
+    lanes = [(guid, port, routes[guid]) for guid, port in sample]
+    counters = [(guid, routes[guid]) for guid in switches if discovery.switches[guid].lid not in (0, 0xFFFF)]
+    _note(host, "tables", wanted, {"pkeys": pkeys, "lanes": lanes, "counters": counters})
+    queries = [commands.table("pkeys", route, port) for _, port, route in pkeys]
+    queries += [commands.table(name, route, port) for _, port, route in lanes for name in ("sl2vl", "vlarb")]
+    queries += [commands.counters(route) for _, route in counters]
+    if len(discovery.switches) > 1:
+        host.keep_output(commands.link_info(), host.seconds_left / 2)
+    host.keep_outputs(queries, timeout_s=_QUERY_TIMEOUT_S)
+
+
+def _switches_in_scope(discovery: Discovery, wanted: dict[str, int | None] | None) -> list[int]:
+    """Those that are known by GUID or by description; all of them when one can only be known by its cables."""
+    if wanted is None:
+        return sorted(discovery.switches)
+    described: dict[str, list[int]] = {}
+    for chip in discovery.switches.values():
+        for word in re.split(r"[;:\s]", chip.description.lower()):
+            described.setdefault(word, []).append(chip.guid)
+    found = set()
+    for name, guid in wanted.items():
+        if guid is None and name.lower() not in described:
+            return sorted(discovery.switches)
+        found.update([guid, *described.get(name.lower(), ())])
+    return sorted(guid for guid in discovery.switches if guid in found)
+
+
+def _lane_sample(discovery: Discovery, switches: list[int]) -> list[tuple[int, int]]:
+    """OpenSM sets lanes by kind of port, so take one of each: an uplink, a host's cable, and the NIC at its end."""
+    chosen = set(switches[:: -(-len(switches) // LANE_SWITCHES) or 1])
+    kinds: dict[tuple[int, str], list[tuple[int, int]]] = {}
+    for link in sorted(discovery.links, key=lambda link: (link.a, link.b)):
+        for near, far in ((link.a, link.b), (link.b, link.a)):
+            if near.guid in chosen and far.kind in (HCA, SWITCH):
+                ends = [near, far] if far.kind == HCA else [near]
+                kinds.setdefault((near.guid, far.kind), [(end.guid, end.number) for end in ends])
+    return [end for ends in kinds.values() for end in ends]

@@ -1,0 +1,1 @@
+"""Where the evidence about a subnet comes from."""

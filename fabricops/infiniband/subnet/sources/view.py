@@ -1,0 +1,94 @@
+"""A subnet as one attached host saw it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fabricops.infiniband.subnet.discovery import Discovery, parse_ibnetdiscover
+from fabricops.infiniband.subnet.sources.diags import Commands
+from fabricops.model.evidence import Evidence, Inapplicable, Output, Unreadable
+from fabricops.model.facts import FabricTarget, Facts, each_fabric
+from fabricops.model.sections.cabling import End
+from fabricops.model.site import Site
+from fabricops.model.snapshot import Snapshot
+
+
+class SubnetView:
+    """One host's attempt to read a subnet. Whatever it could not read raises Unreadable or Inapplicable."""
+
+    def __init__(self, evidence: Evidence, fabric: str) -> None:
+        self.evidence = evidence
+        self.host = evidence.name
+        self._fabric = fabric
+        self._port = self.note("subnet")
+        self.end = End(self.host, self._port["nic"])
+
+    def note(self, kind: str) -> Any:
+        return self.evidence.note(f"{kind} {self._fabric}")
+
+    @property
+    def commands(self) -> Commands:
+        if "device" not in self._port:
+            self.evidence.require_live(f"the NIC {self.end}")
+            raise Unreadable(f"the NIC {self.end} was not found")
+        return Commands(self._port["device"], self._port["port"])
+
+    @property
+    def discovery(self) -> Output:
+        """What ibnetdiscover printed. It succeeds on a partial discovery too, and tells of that on stderr."""
+        self.evidence.stdout(self.commands.discover())
+        return self.evidence.run(self.commands.discover())
+
+    @property
+    def output(self) -> str:
+        """The discovery's text; empty when it failed or found no link."""
+        try:
+            text = self.discovery.stdout
+        except (Unreadable, Inapplicable):
+            return ""
+        return text if "\n[" in text else ""
+
+    @property
+    def lacks_tools(self) -> bool:
+        try:
+            return self.evidence.maybe_run(self.commands.discover()) is None
+        except (Unreadable, Inapplicable):
+            return False
+
+
+def attempts(snapshot: Snapshot, fabric: str) -> dict[str, SubnetView]:
+    """The hosts that were asked to read a subnet, and answered."""
+    hosts = [name for name, record in snapshot.devices.items() if f"subnet {fabric}" in record.get("notes", ())]
+    return {name: SubnetView(snapshot.evidence(name), fabric) for name in hosts}
+
+
+def subnet_view_in(site: Site, snapshot: Snapshot, fabric: str) -> SubnetView:
+    """The attempt that saw most of the subnet."""
+    views = list(attempts(snapshot, fabric).values())
+    if not views:
+        if not site.nics_on(fabric):
+            raise Inapplicable(f"no node is attached to {fabric}")
+        raise Unreadable(f"no host that is attached to {fabric} has read its subnet")
+    intent = site.fabrics[fabric]
+    if all(view.lacks_tools for view in views) and not (intent.cables or intent.subnet_manager):
+        raise Inapplicable(f"infiniband-diags is not installed on {views[0].host}")
+    best = max(views, key=lambda view: (len(view.output), not view.lacks_tools))
+    if best.discovery.stdout != best.output:
+        raise Unreadable(f"the subnet cannot be read from {best.end}, which has no link")
+    return best
+
+
+def subnet_view(facts: Facts, fabric: str) -> SubnetView:
+    if facts.scope.local:
+        raise Inapplicable("the subnet is not read with --local")
+    return subnet_view_in(facts.site, facts.snapshot, fabric)
+
+
+def discovered(facts: Facts, fabric: str) -> Discovery:
+    return parse_ibnetdiscover(facts.memo(subnet_view, fabric).discovery.stdout)
+
+
+def each_subnet(facts: Facts) -> list[FabricTarget]:
+    """The InfiniBand fabrics in scope; none when only this host may be read."""
+    fabrics = [] if facts.scope.local else facts.memo(each_fabric)
+    return [target for target in fabrics if target.fabric.kind == "infiniband"]

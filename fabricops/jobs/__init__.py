@@ -1,0 +1,1 @@
+"""What a job needs of its nodes: settings, processes and fitness."""

@@ -1,0 +1,1 @@
+"""The parts of a Site, one module for each section of intent."""

@@ -1,0 +1,138 @@
+"""Making the checker, on the control host: the program, which all nodes share, and each host's expectations."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import json
+import zipfile
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any
+
+from fabricops.engine.catalogue import checks_in
+from fabricops.engine.features import FEATURES, check_modules, reading_modules
+from fabricops.model.hostlist import compress
+from fabricops.model.scope import PREFLIGHT
+from fabricops.model.sections.cabling import Cable, End
+from fabricops.model.sections.nodes import NodeType
+from fabricops.model.sections.rollout import NodeCheck, share_of
+from fabricops.model.site import Site
+from fabricops.node_check.values import VERSION, encode
+from fabricops.probe.bundle import module_sources
+
+_OWN = "fabricops.node_check"
+_CARRIED = [feature for feature in FEATURES if feature.on_node]
+# A version that differs breaks no node, and differs on most of them while an upgrade rolls out.
+_LEFT_TO_DRIFT = ("driver", "firmware")
+
+
+@cache
+def _check_modules() -> list[str]:
+    return [
+        module.__name__
+        for module in check_modules(_CARRIED)
+        if any(PREFLIGHT in check.purposes and check.area not in _LEFT_TO_DRIFT for check in checks_in([module]))
+    ]
+
+
+@cache
+def _read_modules() -> list[str]:
+    return [module.__name__ for module in reading_modules(_CARRIED)]
+
+
+@cache
+def program() -> bytes:
+    """The zip file. It is not compressed, so that its bytes are the same from whichever machine it comes."""
+    sources = module_sources(
+        [f"{_OWN}.main", f"{_OWN}.drains", "fabricops.model.site", *_check_modules(), *_read_modules()]
+    )
+    packages = {name.rpartition(".")[0] for name in sources}
+    files = {
+        name.replace(".", "/") + ("/__init__.py" if name in packages else ".py"): sources[name] for name in sources
+    }
+    for name, module in (("__main__.py", f"{_OWN}.boot"), ("dataclasses.py", f"{_OWN}.records")):
+        files[name] = module_sources([module])[module]
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as written:
+        for name in sorted(files):
+            written.writestr(zipfile.ZipInfo(name), files[name])
+    return archive.getvalue()
+
+
+def checked_nodes(site: Site) -> list[str]:
+    """The nodes that get the checker."""
+    section = site.rollout.node_check
+    if section is None:
+        return []
+    if section.nodes:
+        return [name for name in section.nodes if name in site.nodes]
+    others = {site.rollout.controller, *site.manager_hosts}
+    return [name for name in site.nodes if name not in others]
+
+
+class Expectations:
+    """Each host's line of JSON. It holds only what bears on that host, so other edits of intent leave it alone."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._section = site.rollout.node_check or NodeCheck()
+        self._shared = {name: encode(_shared_site(site, kind)) for name, kind in site.node_types.items()}
+        self.nodes = set(checked_nodes(site))
+        self.controller = site.rollout.controller if site.rollout.node_check else None
+
+    def of(self, host: str) -> str | None:
+        """None for a host that should have no checker."""
+        section = self._section
+        document: dict[str, Any] = {}
+        if host in self.nodes:
+            document |= {"node": host, "deadline_s": section.deadline_s, "own": encode(self._own(host))}
+            document |= {"shared": self._shared[self._site.nodes[host].type.name]}
+            document |= {"reads": _read_modules(), "checks": _check_modules()}
+        if host == self.controller:
+            cap = share_of(section.max_drained, len(self.nodes))
+            document["timer"] = {"nodes": compress(self.nodes), "cap": cap, "interval_s": section.interval_s}
+        return json.dumps({"version": VERSION, **document}, separators=(",", ":")) if document else None
+
+    def role_variables(self, host: str) -> dict[str, Any]:
+        """All but `node_check_program`, which is wherever the caller has put it."""
+        return {
+            "node_check_expectations": self.of(host) or "",
+            "node_check_reports": host in self.nodes and self._site.rollout.scheduler == "slurm",
+            "node_check_timer_interval_s": self._section.interval_s if host == self.controller else 0,
+        }
+
+    def _own(self, host: str) -> dict[str, Any]:
+        site = self._site
+        cables: dict[str, tuple[Cable, ...]] = {}
+        names = [host]
+        for nic in site.nodes[host].type.nics.values():
+            end = End(host, nic.name)
+            names.append(str(end))
+            if cable := site.fabrics[nic.fabric].cable_at.get(end):
+                cables[nic.fabric] = (*cables.get(nic.fabric, ()), cable)
+                names.append(str(cable.other(end)))
+        return {
+            "cables": cables,
+            "identities": {name: site.identities[name] for name in names if name in site.identities},
+            "waivers": tuple(each for each in site.waivers if any(fnmatchcase(name, each.subject) for name in names)),
+        }
+
+
+def _shared_site(site: Site, kind: NodeType) -> Site:
+    used = {nic.fabric for nic in kind.nics.values()}
+    fabrics = {
+        name: dataclasses.replace(
+            fabric,
+            switches={},
+            cables=(),
+            reserved_cables=(),
+            subnet_manager=None,
+            partitions=None,
+            traffic_classes=None,
+        )
+        for name, fabric in site.fabrics.items()
+        if name in used
+    }
+    kinds = {kind.name: dataclasses.replace(kind, driver=None, firmware=None)}
+    return Site("", "", fabrics, kinds, {}, checks=site.checks)

@@ -1,0 +1,121 @@
+"""The checker's modes. `prolog` and `health` call no Slurm command: they leave their verdict for `report`."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import json
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fabricops.engine.catalogue import checks_in
+from fabricops.engine.judge import judge
+from fabricops.model.errors import InputError
+from fabricops.model.facts import Facts
+from fabricops.model.finding import Finding, Report, Status
+from fabricops.model.scope import PREFLIGHT, Scope
+from fabricops.model.snapshot import Snapshot
+from fabricops.node_check.state import EXCUSED, FLAGGED, REFUSED, STATE_DIR, UNREPORTED, State
+from fabricops.node_check.values import VERSION, site_of
+from fabricops.probe.main import probe
+
+_USAGE = "usage: fabricops-check [nagios|prolog|health|report|drains] [--state-dir DIR] [--root DIR] [--tools DIR]"
+_MODES = ("nagios", "prolog", "health", "report", "drains")
+_OPTIONS = ("--state-dir", "--root", "--tools")
+_NAGIOS = {Status.PASS: "OK", Status.WARN: "WARNING", Status.FAIL: "CRITICAL", Status.UNKNOWN: "UNKNOWN"}
+_NAGIOS_UNKNOWN = 3
+# Of the deadline, the probe gets this share, and judging the rest.
+_PROBE_SHARE = 0.7
+
+
+def main(arguments: Sequence[str], header: bytes) -> int:
+    mode, *rest = arguments if arguments and arguments[0] in _MODES else ("nagios", *arguments)
+    options = dict(zip(rest[::2], rest[1::2]))
+    if len(rest) % 2 or not set(options) <= set(_OPTIONS):
+        print(_USAGE)
+        return _NAGIOS_UNKNOWN
+    expected = json.loads(header)
+    if expected["version"] > VERSION:
+        raise InputError(f"its expectations have version {expected['version']}, which needs a later program")
+    state = State(options.get("--state-dir", STATE_DIR))
+    if mode in ("report", "drains"):
+        from fabricops.node_check.drains import speak_to_slurm
+
+        return speak_to_slurm(mode, expected, state)
+    if "node" not in expected:
+        print("UNKNOWN: this host has only the controller's timer")
+        return _NAGIOS_UNKNOWN if mode == "nagios" else 0
+    _give_up_after(expected["deadline_s"], _NAGIOS_UNKNOWN if mode == "nagios" else 0)
+    state.refuse_newer()
+    report = _judged(expected, options, state)
+    faults = [finding for finding in report.findings if finding.blocks is Status.FAIL]
+    status = Status.FAIL if faults else Status.WARN if report.status is Status.FAIL else report.status
+    first = (faults or [finding for finding in report.findings if finding.status is status])[:1]
+    print(f"{_NAGIOS[status]}: {_summary(first[0]) if first else f'{report.counts[Status.PASS]} checks passed'}")
+    print("".join(f"{_line(finding)}\n" for finding in report.findings), end="")
+    if mode == "nagios":
+        return list(_NAGIOS).index(status)
+    return int(_leave_verdict(report, faults, mode == "prolog", state))
+
+
+def _give_up_after(seconds: float, status: int) -> None:
+    def give_up(*_: object) -> None:
+        with contextlib.suppress(OSError):
+            os.write(1, f"UNKNOWN: no verdict within {seconds:g} s\n".encode())
+        os._exit(status)
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
+def _judged(expected: Mapping[str, Any], options: Mapping[str, str], state: State) -> Report:
+    name, site = expected["node"], site_of(expected)
+    scope = Scope((name,), (), tuple(site.fabrics), PREFLIGHT, whole=False, local=True)
+    modules = {module: importlib.import_module(module) for module in expected["reads"]}
+    requests = {module: loaded.requests(site, scope) for module, loaded in modules.items()}
+    readings = [(module, by_host[name]) for module, by_host in requests.items() if name in by_host]
+    where = {"root": options.get("--root"), "tools": options.get("--tools")}
+    record = probe({"name": name, "timeout_s": expected["deadline_s"] * _PROBE_SHARE, "readings": readings, **where})
+    before = state.baseline(record)
+    baseline = Snapshot(before["time"], {name: before}) if before else None
+    checks = checks_in(map(importlib.import_module, expected["checks"]))
+    return judge(Facts(site, scope, Snapshot(record["time"], {name: record}), baseline), checks=checks)
+
+
+def _leave_verdict(report: Report, faults: Sequence[Finding], in_prolog: bool, state: State) -> bool:
+    """Whether a job must not start. A fault that can no longer be read is neither there nor mended."""
+    if faults:
+        failing = sorted({finding.check for finding in faults})
+        refuse = in_prolog and state.read(EXCUSED) != failing
+        fault = _summary(faults[0]) + (f" and {len(faults) - 1} more" if len(faults) > 1 else "")
+        state.write(FLAGGED, failing)
+        if refuse:
+            state.write(REFUSED, fault)
+        state.write(UNREPORTED, {"fault": fault, "checks": failing})
+        return refuse
+    flagged = state.read(FLAGGED)
+    unread = {finding.check for finding in report.findings if finding.status is Status.UNKNOWN}
+    in_doubt = unread if flagged is None else unread.intersection([*flagged, "nic.present"])
+    if flagged != [] and report.counts[Status.PASS] and not in_doubt:
+        state.write(UNREPORTED, {"fault": None})
+    return False
+
+
+def _plain(text: str) -> str:
+    """A device's text reaches a terminal, Slurm and Nagios, to which `|` starts performance data."""
+    return "".join(letter if " " <= letter <= "~" and letter not in '|"[]' else "?" for letter in text)
+
+
+def _summary(finding: Finding) -> str:
+    """`sinfo -R` shows 20 characters, so the port and what was seen come first."""
+    seen = (finding.observed or finding.evidence or "")[:60]
+    words = (finding.subject.port, finding.item, seen, f"({finding.check})")
+    return _plain(" ".join(filter(None, words)))
+
+
+def _line(finding: Finding) -> str:
+    values = f"expected {finding.expected}, observed {finding.observed}" if finding.expected else None
+    parts = filter(None, (values, finding.evidence, finding.fix and f"next: {finding.fix}"))
+    return _plain(f"{finding.status} {finding.check} {finding.subject}: {'; '.join(parts)}")

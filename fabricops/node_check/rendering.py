@@ -1,0 +1,20 @@
+"""What `render` writes for the role `node_check`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fabricops.model.site import Site
+from fabricops.node_check.build import Expectations, program
+
+PROGRAM = "node-check/program.zip"
+
+
+def files(site: Site) -> dict[str, bytes]:
+    return {PROGRAM: program()} if site.rollout.node_check else {}
+
+
+def variables(site: Site) -> dict[str, dict[str, Any]]:
+    expectations = Expectations(site)
+    hosts = sorted({*expectations.nodes, *filter(None, [expectations.controller])})
+    return {host: expectations.role_variables(host) for host in hosts}

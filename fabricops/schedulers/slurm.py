@@ -1,0 +1,159 @@
+"""Slurm, through its own commands: on this machine, or on a controller over SSH."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from fabricops.model.errors import FabricopsError, InputError
+from fabricops.model.hostlist import compress, expand
+from fabricops.model.inventory import Connection, Inventory
+from fabricops.model.sections.rollout import Rollout
+from fabricops.system.process import ProcessError
+from fabricops.system.remote import shell_on
+
+APPLY_REASON = "fabricops apply "
+CHECK_REASON = "fabricops:"
+
+_HERE = Connection("this machine", "localhost", local=True)
+# These would hide jobs from squeue, or change what it prints.
+_FILTERS = "SQUEUE_ACCOUNT SQUEUE_LICENSES SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS SQUEUE_STATES SQUEUE_USERS"
+_UNSET = f"unset {_FILTERS} SQUEUE_FORMAT SQUEUE_FORMAT2; "
+_HOLDING_STATES = "RUNNING,SUSPENDED,STOPPED,COMPLETING,CONFIGURING"
+_BASE_STATES = ("IDLE", "ALLOCATED", "MIXED", "DOWN", "ERROR", "FUTURE", "UNKNOWN")
+_FIELD = re.compile(r"^ +(State|Reason|Comment)=(.*)$", re.MULTILINE)
+_WHO_AND_WHEN = re.compile(r" ?\[[^\[\]@]*@[^\[\]]*\]$")
+_JOB_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
+
+
+class SlurmError(FabricopsError):
+    """Slurm could not be asked, refused, or said something that we cannot read."""
+
+
+class SlurmNode(NamedTuple):
+    """`states` holds the base state and its flags, such as IDLE and DRAIN. `reason` is without user and time."""
+
+    name: str
+    states: frozenset[str]
+    reason: str = ""
+    comment: str = ""
+
+    @property
+    def busy(self) -> bool:
+        """A job has it, or may have. Slurm calls a node with a suspended job idle: see `Slurm.occupied`."""
+        return "COMPLETING" in self.states or not self.states & {"IDLE", "DOWN", "FUTURE"}
+
+    @property
+    def drained(self) -> bool:
+        """No new job can start on it, though one may still be running."""
+        return "DRAIN" in self.states
+
+    @property
+    def available(self) -> bool:
+        """It is empty, and in service."""
+        return self.states <= {"IDLE", "CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "PLANNED"}
+
+
+def parse_nodes(text: str) -> dict[str, SlurmNode]:
+    """The output of `scontrol show node`."""
+    before, *records = re.split(r"^NodeName=", text, flags=re.MULTILINE)
+    if before.strip() and before.strip() != "No nodes in the system":
+        raise SlurmError(f"`scontrol show node` printed {before.strip()[:80]!r}, which is no node")
+    nodes = {}
+    for record in records:
+        name = "".join(record.split(None, 1)[:1])
+        fields = dict(reversed(_FIELD.findall(record)))
+        state, separator, _ = fields.get("State", "").partition(" ThreadsPerCore=")
+        base, *flags = state.replace("*", "+NOT_RESPONDING").split("+")
+        base = base.rstrip("~#!%$@^-")
+        if not separator or base not in _BASE_STATES or name in nodes or record.count(" ThreadsPerCore=") > 1:
+            raise SlurmError(f"`scontrol show node` gives no state that we know for {name or 'a node'}: {state[:40]!r}")
+        reason = _WHO_AND_WHEN.sub("", fields.get("Reason", "").strip())
+        comment = fields.get("Comment", "").strip()
+        nodes[name] = SlurmNode(name, frozenset([base, *flags]), reason, "" if comment == "(null)" else comment)
+    return nodes
+
+
+class Slurm:
+    def __init__(self, controller: Connection | None = None, timeout_s: float = 60) -> None:
+        self.controller = controller or _HERE
+        self._timeout_s = timeout_s
+
+    @classmethod
+    def of(cls, rollout: Rollout, inventory: Inventory) -> Slurm:
+        """A site's Slurm."""
+        if rollout.controller is None:
+            return cls()
+        if rollout.controller not in inventory.connections:
+            raise InputError(f"rollout.controller names {rollout.controller}, which is not in the inventory")
+        return cls(inventory.connections[rollout.controller])
+
+    def run(self, argv: Sequence[str], timeout_s: float | None = None) -> str:
+        """The output of any of Slurm's commands, which has to succeed."""
+        try:
+            output = shell_on(self.controller, _UNSET + shlex.join(argv), timeout_s=timeout_s or self._timeout_s)
+        except ProcessError as error:
+            raise SlurmError(f"Slurm's {argv[0]} could not be run: {error}") from None
+        if output.status == 127:
+            raise SlurmError(
+                f"Slurm's {argv[0]} is not installed on {self.controller.name}:"
+                " name a host that has it in `rollout.controller`"
+            )
+        if output.status:
+            said = (output.stderr.strip() or output.stdout.strip()).rpartition("\n")[2]
+            raise SlurmError(f"`{' '.join(argv[:3])}` failed on {self.controller.name}: {said[:200]}")
+        return output.stdout
+
+    def nodes(self, only: str | None = None) -> dict[str, SlurmNode]:
+        """Every node, in a partition or not; or only the one named."""
+        return parse_nodes(self.run(["scontrol", "--all", "show", "node", *([only] if only else [])]))
+
+    def holding_jobs(self, fields: str) -> str:
+        """A line in squeue's format `fields` for each job that holds nodes, be it suspended or still ending."""
+        return self.run(["squeue", "--all", "--noheader", f"--states={_HOLDING_STATES}", f"--format={fields}"])
+
+    def occupied(self) -> set[str]:
+        """The nodes that some job holds."""
+        return set(_expanded(set(self.holding_jobs("%N").split())))
+
+    def idle(self) -> list[str]:
+        """The nodes that are in service and have no job."""
+        occupied = self.occupied()
+        return [name for name, node in self.nodes().items() if node.available and name not in occupied]
+
+    def job_nodes(self, job: str) -> list[str]:
+        """The nodes of a job that has started, in Slurm's order. Slurm forgets a job some minutes after its end."""
+        if not _JOB_ID.fullmatch(job):
+            raise InputError(f"'{job}' is not a Slurm job id, such as 1234, 1234_7 or 1234+0")
+        try:
+            lists = self.run(["squeue", "--all", "--noheader", "--states=all", f"--jobs={job}", "--format=%N"])
+        except SlurmError as error:
+            if "Invalid job id" in str(error):
+                raise InputError(f"Slurm knows no job {job}") from None
+            raise
+        if not lists.split():
+            raise InputError(f"job {job} has no nodes: it has not started, or Slurm has forgotten it")
+        return list(dict.fromkeys(_expanded(lists.split())))
+
+    def drain(self, nodes: Collection[str], reason: str) -> None:
+        self._update(nodes, "state=drain", f"reason={reason}")
+
+    def resume(self, nodes: Collection[str]) -> None:
+        """The caller has made sure that the drains are its own."""
+        self._update(nodes, "state=resume")
+
+    def comment(self, nodes: Collection[str], text: str) -> None:
+        self._update(nodes, f"comment={text}")
+
+    def _update(self, nodes: Collection[str], *settings: str) -> None:
+        if nodes:
+            self.run(["scontrol", "update", f"nodename={compress(nodes)}", *settings])
+
+
+def _expanded(hostlists: Iterable[str]) -> list[str]:
+    try:
+        return [name for hostlist in hostlists for name in expand(hostlist)]
+    except InputError as error:
+        raise SlurmError(f"squeue's output cannot be read: {error}") from None

@@ -1,1 +1,0 @@
-"""Checks and comparisons of Ethernet switches."""

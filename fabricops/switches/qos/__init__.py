@@ -1,0 +1,1 @@
+"""Lossless QoS on Ethernet switches."""

@@ -1,0 +1,57 @@
+"""From a configuration to the nearest one that meets intent."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+
+from fabricops.model.sections.switch import Switch
+from fabricops.switches.platform import Edit, Platform, SwitchError, Tree, parsing
+from fabricops.switches.qos.desired import Desired, Values, differences, marking, rounded_length
+from fabricops.switches.reading import Configuration
+from fabricops.switches.trees import drop
+
+# Mending one port may change a map that all of them share.
+_PASSES = 5
+
+
+def edited(running: Configuration, switch: Switch, desired: Mapping[str, Desired]) -> Tree:
+    """Raises SwitchError where the platform's edits do not get there."""
+    platform, tree = running.platform, copy.deepcopy(running.tree)
+    left = differences(running, desired)
+    for _ in range(_PASSES):
+        if not left:
+            break
+        with parsing("the configuration"):
+            _edit(platform, tree, switch, desired, left)
+        left = differences(Configuration(platform, tree), desired)
+    if left:
+        raise SwitchError(f"fabricops cannot mend this, so change it by hand: {described(left)}")
+    while unused := platform.unused(tree):
+        for keys in unused:
+            drop(tree, *keys)
+    return tree
+
+
+def described(left: Mapping[str, Values]) -> str:
+    port, values = next(iter(left.items()))
+    setting, (intended, there) = next(iter(values.items()))
+    more = sum(map(len, left.values())) - 1
+    return f"{port}: {setting} reads {there}, not {intended}" + (f" (and {more} more)" if more else "")
+
+
+def _edit(
+    platform: Platform, tree: Tree, switch: Switch, desired: Mapping[str, Desired], left: Mapping[str, Values]
+) -> None:
+    groups: dict[tuple[Desired, frozenset[str]], list[str]] = {}
+    for port, values in left.items():
+        if "mtu" in values:
+            platform.set_mtu(tree, port)
+        groups.setdefault((desired[port], frozenset(values) - {"mtu"}), []).append(port)
+    for (want, found), ports in groups.items():
+        # The groups before this one may have mended what all ports share.
+        still = differences(Configuration(platform, tree), dict.fromkeys(ports, want))
+        settings = found & {setting for values in still.values() for setting in values}
+        if want.qos and settings:
+            length = rounded_length(want.cable_length_m, platform) if want.cable_length_m else None
+            platform.edit(tree, Edit(ports, want.qos, marking(want.qos, platform), length, settings), switch)
