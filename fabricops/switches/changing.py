@@ -5,16 +5,34 @@ from __future__ import annotations
 import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
-from fabricops.model.sections.switch import Switch
 from fabricops.switches.platform import LABEL_PREFIX, Memory, Platform, Session, SwitchError, Transaction, Tree
-from fabricops.switches.qos.desired import Desired, differences
-from fabricops.switches.qos.editing import described, edited
 from fabricops.switches.reading import Configuration
 from fabricops.switches.recording import configuration_now, state_now
 from fabricops.switches.trees import undo_of, undone
 
 TIMER_S = 300
+
+Differences = Mapping[str, Mapping[str, tuple[str, str]]]
+"""For each port or other part of a switch, the settings that differ, each with what is intended and what is there."""
+
+
+class Goal(Protocol):
+    """What one feature wants of one switch's configuration."""
+
+    def edited(self, running: Configuration) -> Tree:
+        """A copy of the tree that meets the goal. Raises SwitchError where no edit gets there."""
+
+    def differences(self, configuration: Configuration) -> Differences:
+        """Empty once the goal is met."""
+
+
+def described(left: Differences) -> str:
+    part, values = next(iter(left.items()))
+    setting, (intended, there) = next(iter(values.items()))
+    more = sum(map(len, left.values())) - 1
+    return f"{part}: {setting} reads {there}, not {intended}" + (f" (and {more} more)" if more else "")
 
 
 @dataclass
@@ -23,8 +41,8 @@ class SwitchChange:
 
     session: Session
     platform: Platform
-    switch: Switch
-    desired: Mapping[str, Desired]
+    name: str
+    goal: Goal
     memory: Memory
 
     def require_quiet(self) -> None:
@@ -37,13 +55,13 @@ class SwitchChange:
             self._abort()
         self.require_quiet()
         running = configuration_now(self.session, self.platform)
-        target = edited(running, self.switch, self.desired)
+        target = self.goal.edited(running)
         if self.platform.commands(running.tree, target):
             self.memory.note("undo", [*undo_of(running.tree, target), *(self.memory.recall("undo") or ())])
             self._begin(running.tree, target)
 
     def read_back(self, were_up: Collection[str]) -> None:
-        state = state_now(self.session, self.platform, self.switch.name)
+        state = state_now(self.session, self.platform, self.name)
         self._require_met(state.running, "")
         if lost := [port for port in were_up if port not in state.links or not state.links[port].up]:
             raise SwitchError(f"the change took down the link on {', '.join(lost)}")
@@ -55,7 +73,7 @@ class SwitchChange:
         self.memory.note("saved", True)
         self._transaction(LABEL_PREFIX).save()
         self._require_met(configuration_now(self.session, self.platform, startup=True), "in the saved configuration, ")
-        for label in state_now(self.session, self.platform, self.switch.name).checkpoints if self._untimed else ():
+        for label in state_now(self.session, self.platform, self.name).checkpoints if self._untimed else ():
             self._transaction(label).confirm()
 
     def undo(self, *, at_once: bool) -> None:
@@ -96,7 +114,7 @@ class SwitchChange:
             self._transaction(label).confirm()
 
     def _require_met(self, configuration: Configuration, when: str) -> None:
-        if left := differences(configuration, self.desired):
+        if left := self.goal.differences(configuration):
             raise SwitchError(when + described(left))
 
     def _transaction(self, label: str) -> Transaction:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from fabricops.switches.qos.rules import Objection
 
 Tree = dict[str, Any]
-"""The QoS part of a configuration, as nested mappings that JSON can hold."""
+"""The part of a configuration that fabricops knows, as nested mappings that JSON can hold."""
 
 OWN_PREFIX = "FABRICOPS"
 """Starts the name of every policy that fabricops makes. It edits and removes no other."""
@@ -137,38 +137,18 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Platform:
-    """One operating system. Its readers raise Unreadable, or anything that `understanding` turns into it."""
+class QosSupport:
+    """What a platform's configuration means for QoS, how to edit that, and what it cannot express."""
 
-    name: str
-    dialect: Dialect
-    # Configuration: text to a Tree and back, without anything but QoS, and so without secrets.
-    recognises: Callable[[str], bool]
-    parse: Callable[[str], Tree]
-    unparse: Callable[[Tree], str]
-    # Its meaning: the ports that it names, and a function that gives any port's QoS.
-    ports: Callable[[Tree], list[str]]
     meaning: Callable[[Tree], Callable[[str], PortQos]]
-    # Changing it: a Tree is edited in place, and the difference of two, either way, becomes commands.
-    factory: Callable[[Switch], Tree]
+    """Gives a function that tells any port's QoS."""
     edit: Callable[[Tree, Edit, Switch], None]
     """Is called again, a few times, with whatever still differs."""
     set_mtu: Callable[[Tree, str], None]
     """Lets a port carry `max_mtu`."""
     unused: Callable[[Tree], list[tuple[str, ...]]]
     """The keys that lead to each policy of ours that nothing refers to."""
-    commands: Callable[[Tree, Tree], list[str]]
-    transaction: type[Transaction]
-    # State: the commands that show it, the most needed first, and their readers.
-    status_commands: Callable[[Sequence[str]], list[str]]
-    links: Callable[[Evidence], dict[str, Link]]
-    neighbours: Callable[[Evidence], dict[str, list[Neighbour]]]
-    counters: Callable[[Evidence, Mapping[str, tuple[int, int]]], dict[str, PortCounters]]
-    """Takes the priority and the queue of the job's class at each port."""
-    # What it cannot express.
     objections: Callable[[Qos], Iterator[Objection]]
-    max_mtu: int
-    """The largest IP packet that it carries."""
     ecn_unit: str = "bytes"
     ecn_step: int = 1
     watchdog_timers: tuple[str, ...] = ("detect_ms", "restore_ms")
@@ -182,6 +162,32 @@ class Platform:
     """The lengths to round up to, where it knows only some."""
     unsupported: Mapping[str, str] = field(default_factory=dict)
     """The settings that it does not have, each with the reason."""
+
+
+@dataclass(frozen=True)
+class Platform:
+    """One operating system. Its readers raise Unreadable, or anything that `understanding` turns into it."""
+
+    name: str
+    dialect: Dialect
+    # Configuration: text to a Tree and back, without anything that no feature knows, and so without secrets.
+    recognises: Callable[[str], bool]
+    parse: Callable[[str], Tree]
+    unparse: Callable[[Tree], str]
+    ports: Callable[[Tree], list[str]]
+    qos: QosSupport
+    # Changing it: a Tree is edited in place, and the difference of two, either way, becomes commands.
+    factory: Callable[[Switch], Tree]
+    commands: Callable[[Tree, Tree], list[str]]
+    transaction: type[Transaction]
+    # State: the commands that show it, the most needed first, and their readers.
+    status_commands: Callable[[Sequence[str]], list[str]]
+    links: Callable[[Evidence], dict[str, Link]]
+    neighbours: Callable[[Evidence], dict[str, list[Neighbour]]]
+    counters: Callable[[Evidence, Mapping[str, tuple[int, int]]], dict[str, PortCounters]]
+    """Takes the priority and the queue of the job's class at each port."""
+    max_mtu: int
+    """The largest IP packet that it carries."""
     checkpoints: Callable[[Evidence], list[str]] | None = None
     """Without a timer: the labels of the checkpoints that are on the switch."""
     read_output: Callable[[str], tuple[str, dict[str, Any]] | None] = lambda text: None

@@ -118,7 +118,7 @@ def switch_discards(target: SwitchTarget, *, max_per_hour: float = 0) -> Iterato
     """
     fix = "check PFC and the cable length on the ports that feed this one"
     for outcome in _judged(target, ("discards",), max_per_hour, fix) if _is_lossless(target) else ():
-        doubtful = outcome.status is Status.FAIL and not target.state.platform.discards_by_queue
+        doubtful = outcome.status is Status.FAIL and not target.state.platform.qos.discards_by_queue
         yield outcome._replace(status=Status.WARN, evidence="they may be of a lossy class") if doubtful else outcome
 
 

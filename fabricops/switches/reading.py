@@ -22,7 +22,7 @@ class Configuration:
         self.platform = platform
         self.tree = tree
         with parsing("the configuration"):
-            self._meaning = platform.meaning(tree)
+            self._meaning = platform.qos.meaning(tree)
         self._ports: dict[str, PortQos] = {}
 
     @classmethod

@@ -10,6 +10,7 @@ from fabricops.model.sections.switch import Switch
 from fabricops.switches.changing import SwitchChange
 from fabricops.switches.platform import SwitchError, platform_named, platform_names
 from fabricops.switches.qos.desired import Desired, differences
+from fabricops.switches.qos.editing import QosGoal
 from fabricops.switches.recording import state_now
 
 PLATFORMS = platform_names()
@@ -76,7 +77,9 @@ class Bench:
         return self.kind(self.state, lambda: self.links)
 
     def change(self, session=None):
-        return SwitchChange(session or Direct(self), self.platform, self.switch, self.desired, self.notes)
+        return SwitchChange(
+            session or Direct(self), self.platform, "sw1", QosGoal(self.switch, self.desired), self.notes
+        )
 
     def apply(self, session=None):
         """A new run's whole transaction. Returns the lines that were sent."""

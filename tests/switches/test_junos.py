@@ -172,7 +172,7 @@ def test_someone_elses_confirmed_commit_is_neither_confirmed_nor_undone():
 )
 def test_the_watchdog_keeps_to_junipers_ranges_or_validate_warns(watchdog, polling, doubted):
     qos = Qos("lossless", 26, 3, watchdog=watchdog)
-    assert [(each.key, each.only_warns) for each in PLATFORM.objections(qos)] == [(key, True) for key in doubted]
+    assert [(each.key, each.only_warns) for each in PLATFORM.qos.objections(qos)] == [(key, True) for key in doubted]
     bench = Bench("junos", qos)
     sent = {line.partition(" pfc-watchdog ")[2] for line in bench.apply()}
     assert {f"poll-interval {polling[0]}", f"detection {polling[1]}"} <= sent

@@ -73,7 +73,7 @@ def test_apply_then_read_gives_the_intent(platform, seed):
             assert not qos.bandwidth_percent or (data.strict, data.share_percent) == (False, qos.bandwidth_percent)
             assert port.mtu >= (mtu or 0)
         assert differences(configuration, bench.desired) == {}
-    assert bench.platform.unused(state.running.tree) == []
+    assert bench.platform.qos.unused(state.running.tree) == []
     bench.change().undo(at_once=False)
     assert bench.text() == before
 

@@ -98,7 +98,7 @@ def _switch_rules(source: Source, fabric: Fabric, switch: Switch, place: KeyPath
     if fabric.mtu and fabric.mtu > platform.max_mtu:
         source.error((*path, "mtu"), f"is more than a port can carry{whose}", f"use {platform.max_mtu} or less")
     longest = max((want.cable_length_m or 0 for want in desired_of(fabric, switch).values()), default=0)
-    if longest > max(platform.cable_lengths_m, default=longest):
+    if longest > max(platform.qos.cable_lengths_m, default=longest):
         message = f"has a cable of {longest:g} m, for which {platform.name} may have no headroom"
         source.warn(place, message, "check that its buffer table has this length")
 

@@ -57,9 +57,9 @@ def switch_qos(target: SwitchTarget) -> Iterator[Comparison | Outcome]:
             groups.setdefault(setting, {}).setdefault(values, []).append(port)
     for setting, ports_by_values in groups.items():
         yield from _compared(target, setting, ports_by_values, len(desired))
-    for setting, reason in running.platform.unsupported.items():
+    for setting, reason in running.platform.qos.unsupported.items():
         yield skipped(reason, item=setting)
-    if managed and (unused := running.platform.unused(running.tree)):
+    if managed and (unused := running.platform.qos.unused(running.tree)):
         names = ", ".join(sorted({keys[-1] for keys in unused}))
         yield Comparison("unused-policies", "none", names, names, affects=(), tolerated=True)
 
@@ -79,7 +79,7 @@ def _later(startup: Configuration, port: str, want: Desired) -> Values | None:
 def _compared(
     target: SwitchTarget, setting: str, groups: Mapping[tuple[str, str, str | None], Sequence[str]], planned: int
 ) -> Iterator[Comparison]:
-    impact = Impact.NONE if setting in target.state.platform.hitless else Impact.BRIEF
+    impact = Impact.NONE if setting in target.state.platform.qos.hitless else Impact.BRIEF
     for values, ports in groups.items():
         comparison = Comparison(setting, *values, impact, _is_managed(target))
         if len(ports) == planned > 1:

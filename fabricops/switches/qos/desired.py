@@ -46,20 +46,22 @@ def desired_of(fabric: Fabric, switch: Switch) -> dict[str, Desired]:
 
 def thresholds(qos: Qos, platform: Platform) -> tuple[int, int] | None:
     """Those that intent gives in the platform's unit, in the steps that it has."""
-    ecn, step = qos.ecn or Ecn(), platform.ecn_step
-    low, high = (ecn.min_percent, ecn.max_percent) if platform.ecn_unit == PERCENT else (ecn.min_bytes, ecn.max_bytes)
+    ecn, step = qos.ecn or Ecn(), platform.qos.ecn_step
+    low, high = (
+        (ecn.min_percent, ecn.max_percent) if platform.qos.ecn_unit == PERCENT else (ecn.min_bytes, ecn.max_bytes)
+    )
     return None if low is None or high is None else (round(low / step) * step, round(high / step) * step)
 
 
 def marking(qos: Qos, platform: Platform) -> Marking | None:
     """What to configure. Where intent gives no thresholds, those of the vendors' reference designs."""
-    usual = _USUAL_PERCENT if platform.ecn_unit == PERCENT else _USUAL_BYTES
+    usual = _USUAL_PERCENT if platform.qos.ecn_unit == PERCENT else _USUAL_BYTES
     probability = (qos.ecn or Ecn()).probability_percent
-    return Marking(*(thresholds(qos, platform) or usual), platform.ecn_unit, probability) if qos.uses_ecn else None
+    return Marking(*(thresholds(qos, platform) or usual), platform.qos.ecn_unit, probability) if qos.uses_ecn else None
 
 
 def rounded_length(length_m: int, platform: Platform) -> int:
-    return next((each for each in platform.cable_lengths_m if each >= length_m), length_m)
+    return next((each for each in platform.qos.cable_lengths_m if each >= length_m), length_m)
 
 
 def values_of(configuration: Configuration, port: str, want: Desired) -> Values:
@@ -84,7 +86,7 @@ def _values(name: str, port: PortQos, want: Desired) -> Values:
         length, there = rounded_length(want.cable_length_m, platform), port.cable_length_m
         there = length if there and want.cable_length_m <= there <= length else there
         values["cable-length"] = f"{length} m", f"{there} m" if there else "not set"
-    return {setting: pair for setting, pair in values.items() if setting not in platform.unsupported}
+    return {setting: pair for setting, pair in values.items() if setting not in platform.qos.unsupported}
 
 
 def _treatment(port: PortQos, dscp: int, priority: int) -> Treatment:
@@ -95,7 +97,7 @@ def _treatment(port: PortQos, dscp: int, priority: int) -> Treatment:
 
 def _of_class(platform: Platform, port: PortQos, qos: Qos) -> Iterator[tuple[str, tuple[str, str]]]:
     data, cnp = _treatment(port, qos.dscp, qos.priority), _treatment(port, qos.cnp.dscp, qos.cnp.priority)
-    cnp = cnp if platform.cnp_has_priority else port.by_dscp[qos.cnp.dscp]
+    cnp = cnp if platform.qos.cnp_has_priority else port.by_dscp[qos.cnp.dscp]
     yield "trust", ("DSCP", "DSCP" if port.trusts_dscp else "not DSCP")
     mapped = f"DSCP {qos.dscp} in priority {{}}".format
     yield "priority", (mapped(qos.priority), mapped(port.by_dscp[qos.dscp].priority))
@@ -108,7 +110,7 @@ def _of_class(platform: Platform, port: PortQos, qos: Qos) -> Iterator[tuple[str
         yield "ecn", (str(marking(qos, platform)), str(data.ecn or "off"))
     else:
         yield "ecn", (_on(qos.uses_ecn), _on(data.ecn is not None))
-    if qos.uses_ecn and not platform.cnp_has_priority:
+    if qos.uses_ecn and not platform.qos.cnp_has_priority:
         strict = f"DSCP {qos.cnp.dscp} in a strict queue"
         there = "with the data" if cnp.queue == data.queue else strict if cnp.strict else "not strict"
         yield "cnp", (strict, there)
@@ -131,5 +133,5 @@ def _on(value: bool) -> str:
 def _timers(platform: Platform, timers: Timers | None) -> str:
     if timers is None:
         return "off"
-    times = {name.removesuffix("_ms"): getattr(timers, name) for name in platform.watchdog_timers}
+    times = {name.removesuffix("_ms"): getattr(timers, name) for name in platform.qos.watchdog_timers}
     return ", ".join(f"{name} {'not set' if ms is None else f'{ms} ms'}" for name, ms in times.items()) or "on"

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from fabricops.model.sections.switch import Switch
+from fabricops.switches.changing import described
 from fabricops.switches.platform import Edit, Platform, SwitchError, Tree, parsing
 from fabricops.switches.qos.desired import Desired, Values, differences, marking, rounded_length
 from fabricops.switches.reading import Configuration
@@ -13,6 +15,17 @@ from fabricops.switches.trees import drop
 
 # Mending one port may change a map that all of them share.
 _PASSES = 5
+
+
+class QosGoal(NamedTuple):
+    switch: Switch
+    desired: Mapping[str, Desired]
+
+    def edited(self, running: Configuration) -> Tree:
+        return edited(running, self.switch, self.desired)
+
+    def differences(self, configuration: Configuration) -> dict[str, Values]:
+        return differences(configuration, self.desired)
 
 
 def edited(running: Configuration, switch: Switch, desired: Mapping[str, Desired]) -> Tree:
@@ -27,17 +40,10 @@ def edited(running: Configuration, switch: Switch, desired: Mapping[str, Desired
         left = differences(Configuration(platform, tree), desired)
     if left:
         raise SwitchError(f"fabricops cannot mend this, so change it by hand: {described(left)}")
-    while unused := platform.unused(tree):
+    while unused := platform.qos.unused(tree):
         for keys in unused:
             drop(tree, *keys)
     return tree
-
-
-def described(left: Mapping[str, Values]) -> str:
-    port, values = next(iter(left.items()))
-    setting, (intended, there) = next(iter(values.items()))
-    more = sum(map(len, left.values())) - 1
-    return f"{port}: {setting} reads {there}, not {intended}" + (f" (and {more} more)" if more else "")
 
 
 def _edit(
@@ -46,7 +52,7 @@ def _edit(
     groups: dict[tuple[Desired, frozenset[str]], list[str]] = {}
     for port, values in left.items():
         if "mtu" in values:
-            platform.set_mtu(tree, port)
+            platform.qos.set_mtu(tree, port)
         groups.setdefault((desired[port], frozenset(values) - {"mtu"}), []).append(port)
     for (want, found), ports in groups.items():
         # The groups before this one may have mended what all ports share.
@@ -54,4 +60,4 @@ def _edit(
         settings = found & {setting for values in still.values() for setting in values}
         if want.qos and settings:
             length = rounded_length(want.cable_length_m, platform) if want.cable_length_m else None
-            platform.edit(tree, Edit(ports, want.qos, marking(want.qos, platform), length, settings), switch)
+            platform.qos.edit(tree, Edit(ports, want.qos, marking(want.qos, platform), length, settings), switch)

@@ -52,8 +52,8 @@ def of_override(own: Qos, fabric: Qos) -> Iterator[Objection]:
 
 
 def of_platform(qos: Qos, platform: Platform) -> Iterator[Objection]:
-    ecn, unit = qos.ecn or Ecn(), platform.ecn_unit
+    ecn, unit = qos.ecn or Ecn(), platform.qos.ecn_unit
     if qos.uses_ecn and (ecn.max_bytes or ecn.max_percent) and getattr(ecn, f"max_{unit}") is None:
         fix = f"add min_{unit} and max_{unit}, here or in the switch's own `qos`"
         yield Objection("ecn", f"has no thresholds in {unit}, and the others cannot be converted", fix)
-    yield from platform.objections(qos)
+    yield from platform.qos.objections(qos)

@@ -11,9 +11,9 @@ from fabricops.model.evidence import Unreadable
 from fabricops.model.inventory import Inventory
 from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Site
+from fabricops.switches.changing import described
 from fabricops.switches.platform import platform_named
 from fabricops.switches.qos.desired import desired_of, differences
-from fabricops.switches.qos.editing import described
 from fabricops.switches.reading import SwitchState
 from fabricops.switches.recording import state_now
 from fabricops.verify.verdicts import confirm

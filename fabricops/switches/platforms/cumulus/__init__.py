@@ -1,6 +1,6 @@
 """NVIDIA Cumulus Linux 5, through NVUE."""
 
-from fabricops.switches.platform import Dialect, Platform
+from fabricops.switches.platform import Dialect, Platform, QosSupport
 from fabricops.switches.platforms.cumulus import editing, meaning, outputs, status, syntax
 from fabricops.switches.platforms.cumulus.transaction import Revision
 
@@ -16,11 +16,15 @@ PLATFORM = Platform(
     parse=syntax.parse,
     unparse=syntax.unparse,
     ports=meaning.ports,
-    meaning=meaning.meaning,
+    qos=QosSupport(
+        meaning=meaning.meaning,
+        edit=editing.edit,
+        set_mtu=editing.set_mtu,
+        unused=editing.unused,
+        objections=editing.objections,
+        watchdog_timers=("detect_ms",),
+    ),
     factory=lambda switch: {},
-    edit=editing.edit,
-    set_mtu=editing.set_mtu,
-    unused=editing.unused,
     commands=syntax.commands,
     transaction=Revision,
     status_commands=status.commands,
@@ -28,8 +32,6 @@ PLATFORM = Platform(
     neighbours=status.neighbours,
     counters=status.counters,
     read_output=outputs.read_output,
-    objections=editing.objections,
     max_mtu=meaning.MTU,
-    watchdog_timers=("detect_ms",),
     suffix="sh",
 )

@@ -1,6 +1,6 @@
 """Arista EOS."""
 
-from fabricops.switches.platform import Dialect, Platform
+from fabricops.switches.platform import Dialect, Platform, QosSupport
 from fabricops.switches.platforms.eos import editing, meaning, outputs, status, syntax
 from fabricops.switches.platforms.eos.transaction import ConfigSession
 
@@ -18,11 +18,15 @@ PLATFORM = Platform(
     parse=syntax.parse,
     unparse=syntax.unparse,
     ports=meaning.ports,
-    meaning=meaning.meaning,
+    qos=QosSupport(
+        meaning=meaning.meaning,
+        edit=editing.edit,
+        set_mtu=editing.set_mtu,
+        unused=editing.unused,
+        objections=editing.objections,
+        unsupported={"cable-length": "EOS has no known command for it"},
+    ),
     factory=editing.factory,
-    edit=editing.edit,
-    set_mtu=editing.set_mtu,
-    unused=editing.unused,
     commands=syntax.commands,
     transaction=ConfigSession,
     status_commands=lambda ports: list(status.COMMANDS),
@@ -30,7 +34,5 @@ PLATFORM = Platform(
     neighbours=status.neighbours,
     counters=status.counters,
     read_output=outputs.read_output,
-    objections=editing.objections,
     max_mtu=meaning.MTU,
-    unsupported={"cable-length": "EOS has no known command for it"},
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fabricops.switches.platform import Dialect, Platform
+from fabricops.switches.platform import Dialect, Platform, QosSupport
 from fabricops.switches.platforms.junos import commands, editing, meaning, outputs, status, text, transaction
 from fabricops.switches.state import PERCENT
 
@@ -22,11 +22,17 @@ PLATFORM = Platform(
     parse=text.parse,
     unparse=text.unparse,
     ports=meaning.ports,
-    meaning=meaning.meaning,
+    qos=QosSupport(
+        meaning=meaning.meaning,
+        edit=editing.edit,
+        set_mtu=editing.set_mtu,
+        unused=editing.unused,
+        objections=editing.objections,
+        ecn_unit=PERCENT,
+        cnp_has_priority=False,
+        hitless=("ecn",),
+    ),
     factory=editing.factory,
-    edit=editing.edit,
-    set_mtu=editing.set_mtu,
-    unused=editing.unused,
     commands=commands.commands,
     transaction=transaction.ConfirmedCommit,
     status_commands=status.commands,
@@ -34,10 +40,6 @@ PLATFORM = Platform(
     neighbours=status.neighbours,
     counters=status.counters,
     read_output=outputs.read_output,
-    objections=editing.objections,
     max_mtu=editing.MAX_FRAME - meaning.HEADER,
-    ecn_unit=PERCENT,
     suffix="set",
-    cnp_has_priority=False,
-    hitless=("ecn",),
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fabricops.switches.platform import Dialect, Platform
+from fabricops.switches.platform import Dialect, Platform, QosSupport
 from fabricops.switches.platforms.nxos import commands, editing, meaning, outputs, status, text, transaction
 
 PLATFORM = Platform(
@@ -18,11 +18,20 @@ PLATFORM = Platform(
     parse=text.parse,
     unparse=text.unparse,
     ports=meaning.ports,
-    meaning=meaning.meaning,
+    qos=QosSupport(
+        meaning=meaning.meaning,
+        edit=editing.edit,
+        set_mtu=editing.set_mtu,
+        unused=editing.unused,
+        objections=editing.objections,
+        ecn_step=meaning.KBYTE,
+        watchdog_timers=(),
+        discards_by_queue=False,
+        unsupported={"cable-length": "NX-OS sizes its headroom without a cable length"},
+        cnp_has_priority=False,
+        hitless=("watchdog",),
+    ),
     factory=editing.factory,
-    edit=editing.edit,
-    set_mtu=editing.set_mtu,
-    unused=editing.unused,
     commands=commands.commands,
     transaction=transaction.Checkpoint,
     status_commands=status.commands,
@@ -30,13 +39,6 @@ PLATFORM = Platform(
     neighbours=status.neighbours,
     counters=status.counters,
     read_output=outputs.read_output,
-    objections=editing.objections,
     max_mtu=editing.MAX_MTU,
-    ecn_step=meaning.KBYTE,
-    watchdog_timers=(),
-    discards_by_queue=False,
-    unsupported={"cable-length": "NX-OS sizes its headroom without a cable length"},
     checkpoints=status.checkpoints,
-    cnp_has_priority=False,
-    hitless=("watchdog",),
 )

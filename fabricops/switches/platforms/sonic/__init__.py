@@ -1,6 +1,6 @@
 """Community SONiC, through patches of CONFIG_DB."""
 
-from fabricops.switches.platform import Dialect, Platform
+from fabricops.switches.platform import Dialect, Platform, QosSupport
 from fabricops.switches.platforms.sonic import editing, meaning, outputs, status, syntax, transaction
 
 PLATFORM = Platform(
@@ -15,11 +15,15 @@ PLATFORM = Platform(
     parse=syntax.parse,
     unparse=syntax.unparse,
     ports=meaning.ports,
-    meaning=meaning.meaning,
+    qos=QosSupport(
+        meaning=meaning.meaning,
+        edit=editing.edit,
+        set_mtu=editing.set_mtu,
+        unused=editing.unused,
+        objections=editing.objections,
+        cable_lengths_m=(5, 40, 300),
+    ),
     factory=lambda switch: {"PORT": {port: {} for port in switch.port_names}},
-    edit=editing.edit,
-    set_mtu=editing.set_mtu,
-    unused=editing.unused,
     commands=syntax.commands,
     transaction=transaction.Patch,
     status_commands=lambda ports: [transaction.CHECKPOINTS, *status.COMMANDS],
@@ -27,9 +31,7 @@ PLATFORM = Platform(
     neighbours=status.neighbours,
     counters=status.counters,
     read_output=outputs.read_output,
-    objections=editing.objections,
     max_mtu=meaning.MAX_MTU,
-    cable_lengths_m=(5, 40, 300),
     checkpoints=transaction.checkpoints,
     suffix="json",
     as_file=syntax.as_tables,
