@@ -75,6 +75,8 @@ LOCAL: Group = {
 SNAPSHOT: Group = {
     "snapshot": _option(str | None, None, "--snapshot", "Work offline, from a saved snapshot.", "FILE|latest|last-good")
 }
+_FROM = "Judge this topology capture, ibdiagnet output or saved switch configuration, and contact no device."
+FROM: Group = {"files": _option(list[Path] | None, None, "--from", _FROM, "FILE|FOLDER")}
 TEXT_OR_JSON = formats("text", "json")
 REPORT: Group = {
     **formats("text", "json", "junit", "markdown", "prometheus", "csv", "html"),

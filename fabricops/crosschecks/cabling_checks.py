@@ -57,7 +57,7 @@ def each_cabled_fabric(facts: Facts) -> list[CablingTarget]:
     """A fabric that could not be read at all has a single finding, from the check that reads it."""
     targets = []
     for target in [] if facts.scope.local else facts.memo(each_fabric):
-        if target.fabric.cables:
+        if target.fabric.cables and (target.fabric.kind == "infiniband" or not facts.snapshot.from_files):
             with contextlib.suppress(Unreadable, Inapplicable):
                 targets.append(CablingTarget(facts, target.fabric))
     return targets
@@ -107,7 +107,7 @@ def _judged(target: CablingTarget, verdict: Verdict) -> Outcome | None:
         # A NIC that was moved off its dead leaf is still in the wrong place.
         moved = verdict.kind is Kind.MISPLACED and cable.a in seen and seen[cable.a].chassis in target.fabric.switches
         return verdict.outcome() if moved else None
-    if cable.a.device in target.site.nodes and cable.a not in seen:
+    if cable.a.device in target.site.nodes and cable.a not in seen and not target.facts.snapshot.from_files:
         if verdict.kind is Kind.MISPLACED and not _is_active(target.facts, cable.a):
             return verdict.outcome()._replace(explains=Explains(("link.state",), (str(cable.a),)))
         if verdict.kind is not Kind.UNNAMED and not _is_active(target.facts, cable.a):
@@ -132,7 +132,7 @@ def _unanswered(target: CablingTarget, cable: Cable) -> Outcome | None:
         if said := chip and silent.get((chip.guid, int(end.port))):
             fix = f"reseat the cable in {end}; reset {cable.other(end).device} if it stays silent"
             return failed(expected, f"{end} has a link, but its peer does not answer", fix, evidence=said)
-    if cable.a.device in target.site.nodes:
+    if cable.a.device in target.site.nodes and not target.facts.snapshot.from_files:
         fix = f"find where the cable from {cable.a} ends, and move it to {cable.b}"
         return failed(expected, "active, but not in this subnet", fix)
     return None

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from fabricops.engine.waivers import is_expired
 from fabricops.model.check import check
 from fabricops.model.facts import Facts, Target
-from fabricops.model.finding import Outcome, Subject, unknown, warned
+from fabricops.model.finding import Outcome, Subject, skipped, unknown, warned
 from fabricops.topology.reach import Reach
 
 
@@ -33,6 +33,8 @@ def device_reachable(target: Target) -> Outcome | None:
     Next: try `ssh` to it with the inventory's settings. If it is out for repair, give it `state: absent`.
     """
     error = target.facts.snapshot.evidence(str(target.subject)).error
+    if error and target.facts.snapshot.from_files:
+        return skipped(error)
     fix = "check that it is up, and that `ssh` reaches it with the inventory's settings"
     return None if error is None else unknown(error, fix=fix)
 

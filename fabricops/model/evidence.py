@@ -25,6 +25,7 @@ else:
 
 ABSENT = "absent"
 NOT_RUN = "not run"
+NOT_IN_FILES = "the files do not show this"
 
 
 class Unreadable(Exception):
@@ -65,6 +66,11 @@ class Evidence:
     def rooted(self) -> bool:
         """Its files come from a folder that may hold only some of them, so an absent file proves nothing."""
         return bool(self.record.get("rooted"))
+
+    @property
+    def from_files(self) -> bool:
+        """It was made of files that the user saved, so what it lacks was never asked for."""
+        return bool(self.record.get("from_files"))
 
     def require_live(self, what: str) -> None:
         """Call this before judging that something is missing."""
@@ -147,6 +153,8 @@ class Evidence:
         try:
             found = self.record[section][key]
         except KeyError:
+            if self.from_files:
+                raise Inapplicable(NOT_IN_FILES) from None
             raise Unreadable(self.error or f"{key} was not read{self.record.get('cut_short', '')}") from None
         if type(found) is not dict or "error" not in found:
             return found

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fabricops.model.evidence import Evidence
+from fabricops.model.evidence import NOT_IN_FILES, Evidence
+
+FILES = "(files)"
+"""The record, in a snapshot that was made of files, of what belongs to no one device."""
 
 _NOT_COLLECTED = {"error": "it is not in this snapshot"}
+_NOT_SAVED = {"error": NOT_IN_FILES, "from_files": True}
 
 
 class Snapshot(NamedTuple):
@@ -16,5 +20,10 @@ class Snapshot(NamedTuple):
     time: float
     devices: Mapping[str, dict[str, Any]]
 
+    @property
+    def from_files(self) -> bool:
+        """It rests on files that the user saved. A device that they do not show is skipped, and is not unknown."""
+        return FILES in self.devices
+
     def evidence(self, device: str) -> Evidence:
-        return Evidence(device, self.devices.get(device, _NOT_COLLECTED))
+        return Evidence(device, self.devices.get(device, _NOT_SAVED if self.from_files else _NOT_COLLECTED))

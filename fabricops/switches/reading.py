@@ -59,8 +59,8 @@ class SwitchState:
 
     @property
     def startup(self) -> Configuration:
-        """What the switch would run after a reboot."""
-        if self.platform.dialect.startup is None or self._text(True) == self._text(False):
+        """What the switch would run after a reboot. A saved configuration stands for both."""
+        if self.evidence.from_files or self.platform.dialect.startup is None or self._text(True) == self._text(False):
             return self.running
         return self._once("the startup configuration", lambda: Configuration.of(self.platform, self._text(True)))
 
@@ -117,6 +117,8 @@ def _switch_state(facts: Facts, name: str) -> SwitchState:
     if platform is None:
         raise Inapplicable(f"intent gives {name} no `platform`, so it is not read")
     evidence = facts.snapshot.evidence(name)
+    if evidence.error and evidence.from_files:
+        raise Inapplicable(f"the files have no configuration of {name}")
     if evidence.error:
         raise Unreadable(f"{name} was not read: {evidence.error}")
     return SwitchState(platform_named(platform), evidence)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 
-from fabricops.model.evidence import Unreadable
+from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts, Target
 from fabricops.model.finding import Subject
 from fabricops.model.sections.cabling import End
@@ -43,7 +43,7 @@ class SwitchTarget(Target):
         return self.reach.affected_by(cable) if cable else self.affects
 
     def lacks(self, port: str) -> bool:
-        with suppress(Unreadable):
+        with suppress(Unreadable, Inapplicable):
             return port not in self.state.links
         return False
 

@@ -34,7 +34,7 @@ def collect_to_file(workspace: Workspace, path: Path) -> Report:
 
 def run_checks(workspace: Workspace, scope: Scope, *, since: str | None, keep_all: bool) -> tuple[Facts, Report]:
     """Read the scope and judge it. A live run is judged against the stored baseline, and is stored in its turn."""
-    live = not workspace.snapshot and not workspace.root
+    live = not (workspace.snapshot or workspace.root or workspace.files)
     store = SnapshotStore(workspace.state_dir)
     earlier = _earlier(workspace, store, since)
     snapshot = workspace.collect(scope)

@@ -32,8 +32,12 @@ class Job(NamedTuple):
 
 
 def preflight(workspace: Workspace, job: Job, *, since: str | None = None, keep_all: bool = False) -> Report:
-    if job.traffic and (workspace.local or workspace.snapshot):
-        raise InputError("--traffic runs between live nodes, so it cannot go with --local, --root or --snapshot")
+    if job.traffic and (workspace.local or workspace.snapshot or workspace.files):
+        raise InputError(
+            "--traffic runs between live nodes, so it cannot go with --local, --root, --snapshot or --from"
+        )
+    if workspace.files and (job.env_dir or job.id):
+        raise InputError("--env-dir and --job need the hosts themselves, so they cannot go with --from")
     facts, report = run_checks(workspace, _scope(workspace, job), since=since, keep_all=keep_all)
     if job.traffic:
         report = _with_traffic(workspace, facts.scope, report, keep_all)
@@ -50,7 +54,7 @@ def preflight(workspace: Workspace, job: Job, *, since: str | None = None, keep_
             workspace.progress.say(f"There are no {job.need} fit nodes that share a fabric and a partition.")
             _, hoped = pick(facts.site, facts.scope, [*nodes.fit, *nodes.unknown], job.need)
             verdict = Status.UNKNOWN if hoped else Status.FAIL
-    extra["settings"] = _settings(workspace, facts, chosen, job.env_dir)
+    extra["settings"] = {} if workspace.files else _settings(workspace, facts, chosen, job.env_dir)
     if job.env_dir or not facts.scope.whole:
         _warn_of_partitions(workspace, facts, extra["settings"], chosen)
     return report._replace(extra={**report.extra, **extra}, verdict=verdict)

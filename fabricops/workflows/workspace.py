@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 @dataclass
 class Workspace:
-    """Everything is loaded on first use. `snapshot` is a file, `latest` or `last-good`, to judge offline."""
+    """Everything is loaded on first use. `snapshot` is a file, `latest` or `last-good`, to judge offline.
+
+    `files` are captures and saved configurations, which are judged in place of the devices.
+    """
 
     folder: Path = Path()
     inventory_sources: Sequence[Path] = ()
@@ -37,6 +40,7 @@ class Workspace:
     root: Path | None = None
     snapshot: str | None = None
     progress: Progress = SILENT
+    files: Sequence[Path] = ()
 
     def __post_init__(self) -> None:
         self.folder = self.folder.absolute()
@@ -45,6 +49,8 @@ class Workspace:
         self.local = self.local or self.root is not None
         if self.local and self.switches:
             raise InputError("--local reads this host alone, so it cannot go with --switches")
+        if self.files and (self.snapshot or self.local):
+            raise InputError("give only one of --from, --snapshot and --local")
 
     @property
     def state_dir(self) -> Path:
@@ -85,7 +91,11 @@ class Workspace:
         return select(self.site, purpose, nodes=nodes, switches=switches, fabric=self.fabric, local=self.local)
 
     def collect(self, scope: Scope) -> Snapshot:
-        """Read the scope's devices, or open the snapshot that was named."""
+        """Read the scope's devices, or open the snapshot or the files that were named."""
+        if self.files:
+            from fabricops.adopt.saved import snapshot_of_files
+
+            return snapshot_of_files(self.site, self.files, self.fabric, self.progress.say)
         if self.snapshot:
             return self.saved_snapshot(self.snapshot)
         from fabricops.collect.snapshot import collect

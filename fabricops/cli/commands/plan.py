@@ -7,13 +7,25 @@ from typing import Annotated
 
 import typer
 
-from fabricops.cli.options import LIVE, LOCAL, SELECT, SITE, SNAPSHOT, TEXT_OR_JSON, Only, Prune, named_areas, takes
+from fabricops.cli.options import (
+    FROM,
+    LIVE,
+    LOCAL,
+    SELECT,
+    SITE,
+    SNAPSHOT,
+    TEXT_OR_JSON,
+    Only,
+    Prune,
+    named_areas,
+    takes,
+)
 from fabricops.cli.output import Output
 from fabricops.model.errors import ExitStatus
 from fabricops.workflows.workspace import Workspace
 
 
-@takes(SITE, SELECT, LOCAL, SNAPSHOT, TEXT_OR_JSON, LIVE)
+@takes(SITE, SELECT, LOCAL, SNAPSHOT, FROM, TEXT_OR_JSON, LIVE)
 def command(
     workspace: Workspace,
     output: Output,

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from fabricops.cli.options import LIVE, LOCAL, REPORT, SELECT, SITE, SNAPSHOT, Since, takes
+from fabricops.cli.options import FROM, LIVE, LOCAL, REPORT, SELECT, SITE, SNAPSHOT, Since, takes
 from fabricops.cli.output import Output
 from fabricops.workflows.workspace import Workspace
 
 
-@takes(SITE, SELECT, LOCAL, SNAPSHOT, REPORT, LIVE)
+@takes(SITE, SELECT, LOCAL, SNAPSHOT, FROM, REPORT, LIVE)
 def command(
     workspace: Workspace,
     output: Output,

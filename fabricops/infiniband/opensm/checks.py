@@ -19,7 +19,7 @@ from fabricops.infiniband.opensm.opensm_conf import DEFAULTS, PATHS, is_default,
 from fabricops.infiniband.opensm.settings import root_guids
 from fabricops.infiniband.subnet.named_subnet import named_subnet
 from fabricops.infiniband.subnet.sources.diags import MASTER, STANDBY, Answer
-from fabricops.infiniband.subnet.sources.view import each_subnet, subnet_view
+from fabricops.infiniband.subnet.sources.view import each_subnet, subnet_source, subnet_view
 from fabricops.model.check import check
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import FabricTarget, Facts
@@ -83,7 +83,7 @@ def subnet_readable(target: FabricTarget) -> Outcome:
     Next: install infiniband-diags on the managers, and connect as root or with `ansible_become`.
     """
     seen = target.facts.memo(named_subnet, target.fabric.name).discovery
-    host = target.facts.memo(subnet_view, target.fabric.name).host
+    host = target.facts.memo(subnet_source, target.fabric.name).origin
     return passed(f"{len(seen.switches)} switches and {len(seen.hca_ports)} NIC ports", evidence=f"read from {host}")
 
 

@@ -6,7 +6,7 @@ import contextlib
 import re
 
 from fabricops.infiniband.subnet.naming import NamedSubnet, name_subnet
-from fabricops.infiniband.subnet.sources.view import discovered, each_subnet, subnet_view
+from fabricops.infiniband.subnet.sources.view import discovered, each_subnet, subnet_source
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import FabricTarget, Facts
 from fabricops.model.hostlist import natural_key
@@ -29,7 +29,7 @@ def silent_ports(facts: Facts, fabric: str) -> dict[tuple[int, int], str]:
     discovery = facts.memo(named_subnet, fabric).discovery
     peer = {(near.guid, near.number): far for link in discovery.links for near, far in (link[:2], link[1::-1])}
     silent = {}
-    for line in facts.memo(subnet_view, fabric).discovery.stderr.splitlines():
+    for line in facts.memo(subnet_source, fabric).complaints().splitlines():
         route = _ROUTE.search(line)
         guid = discovery.origin or 0
         for hop in route[1].strip(",").split(",")[1:] if route else ():

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from fabricops.infiniband.subnet import counters as switch_counters
 from fabricops.infiniband.subnet.counters import DISCARDS, ERRORS, FLAPS, WAITS, Interval
 from fabricops.infiniband.subnet.discovery import SWITCH
-from fabricops.infiniband.subnet.link_info import port_states
 from fabricops.infiniband.subnet.named_subnet import NamedTarget, each_named_subnet
-from fabricops.infiniband.subnet.sources.view import subnet_view
+from fabricops.infiniband.subnet.sources.view import subnet_source, subnet_view
 from fabricops.model.check import check
 from fabricops.model.counters import judge_growth
 from fabricops.model.evidence import Unreadable
@@ -223,8 +222,7 @@ def link_switch_state(target: NamedTarget) -> Iterator[Outcome]:
     between = {guid: [each for each in ports if each.to_switch] for guid, ports in facts.memo(_ports, fabric).items()}
     if not any(between.values()):
         return
-    view = facts.memo(subnet_view, fabric)
-    states = port_states(view.evidence.stdout(view.commands.link_info()))
+    states = facts.memo(subnet_source, fabric).port_states()
     seen = {port: states.get((guid, port.number)) for guid, ports in between.items() for port in ports}
     idle = {port: state for port, state in seen.items() if state not in ("Active", None)}
     for port, state in idle.items():

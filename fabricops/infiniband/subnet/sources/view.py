@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from fabricops.infiniband.subnet.discovery import Discovery, parse_ibnetdiscover
+from fabricops.infiniband.subnet.link_info import port_states
+from fabricops.infiniband.subnet.sources.base import SubnetSource
 from fabricops.infiniband.subnet.sources.diags import Commands
-from fabricops.model.evidence import Evidence, Inapplicable, Output, Unreadable
+from fabricops.infiniband.subnet.sources.saved import saved_subnet
+from fabricops.model.evidence import NOT_IN_FILES, Evidence, Inapplicable, Output, Unreadable
 from fabricops.model.facts import FabricTarget, Facts, each_fabric
 from fabricops.model.sections.cabling import End
 from fabricops.model.site import Site
@@ -22,6 +26,19 @@ class SubnetView:
         self._fabric = fabric
         self._port = self.note("subnet")
         self.end = End(self.host, self._port["nic"])
+
+    @property
+    def origin(self) -> str:
+        return self.host
+
+    def topology(self) -> Discovery:
+        return parse_ibnetdiscover(self.discovery.stdout)
+
+    def complaints(self) -> str:
+        return self.discovery.stderr
+
+    def port_states(self) -> Mapping[tuple[int, int], str]:
+        return port_states(self.evidence.stdout(self.commands.link_info()))
 
     def note(self, kind: str) -> Any:
         return self.evidence.note(f"{kind} {self._fabric}")
@@ -81,11 +98,18 @@ def subnet_view_in(site: Site, snapshot: Snapshot, fabric: str) -> SubnetView:
 def subnet_view(facts: Facts, fabric: str) -> SubnetView:
     if facts.scope.local:
         raise Inapplicable("the subnet is not read with --local")
+    if facts.snapshot.from_files:
+        raise Inapplicable(NOT_IN_FILES)
     return subnet_view_in(facts.site, facts.snapshot, fabric)
 
 
+def subnet_source(facts: Facts, fabric: str) -> SubnetSource:
+    """The user's files, or else the host that saw most of the subnet. Call this through `facts.memo`."""
+    return saved_subnet(facts.snapshot, fabric) if facts.snapshot.from_files else facts.memo(subnet_view, fabric)
+
+
 def discovered(facts: Facts, fabric: str) -> Discovery:
-    return parse_ibnetdiscover(facts.memo(subnet_view, fabric).discovery.stdout)
+    return facts.memo(subnet_source, fabric).topology()
 
 
 def each_subnet(facts: Facts) -> list[FabricTarget]:
