@@ -33,6 +33,8 @@ INSTALLABLE = (
     *("mstflint", "lldpd", "logrotate"),
 )
 REPOSITORY = "srv/packages"
+RELEASE_VARIABLE = "FABRICOPS_LAB_RELEASE"
+_RELEASES = ("bookworm", "trixie")
 _RECIPE = 1
 _BUILD_TIMEOUT_S = 3600
 _CARRIED_APT_OPTION = re.compile(r"Acquire::(https?::|Check-Valid-Until |Check-Date |Retries )", re.IGNORECASE)
@@ -86,9 +88,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "fabricops" / "lab"
 
 
+def chosen_release() -> str:
+    """The code name of the Debian release that lab hosts run: this machine's own, unless another is asked for."""
+    release = os.environ.get(RELEASE_VARIABLE) or _codename()
+    if release not in (_codename(), *_RELEASES):
+        raise LabError(f"{RELEASE_VARIABLE} is '{release}', and the lab's hosts can run {' or '.join(_RELEASES)}")
+    return release
+
+
 def cached_tree() -> RootTree:
-    """Where the tree for this release's packages is, whether or not it has been built."""
-    key = _digest(repr((_RECIPE, INSTALLED, INSTALLABLE, _codename(), platform.machine())))
+    """Where the tree for the chosen release's packages is, whether or not it has been built."""
+    key = _digest(repr((_RECIPE, INSTALLED, INSTALLABLE, chosen_release(), platform.machine())))
     return RootTree(cache_folder() / f"tree-{key}")
 
 
@@ -119,11 +129,12 @@ def index_packages(folder: Path) -> None:
     (folder / "Packages").write_text("\n".join(records))
 
 
-def bootstrap(root: Path, packages: Sequence[str], extra: Sequence[str] = ()) -> None:
-    """Install a small system of this machine's release in `root`. `extra` are further options of mmdebstrap."""
+def bootstrap(root: Path, packages: Sequence[str], extra: Sequence[str] = (), release: str | None = None) -> None:
+    """Install a small system in `root`, by default of this machine's release. `extra` are options of mmdebstrap."""
+    release = release or _codename()
     if not apt_sources():
         run(["apt-get", "update"], timeout_s=600)
-    sources = apt_sources()
+    sources = [source.replace(f" {_codename()}", f" {release}") for source in apt_sources()]
     if not sources:
         raise LabError("this machine's apt sources have no Debian archive to build the lab from")
     options = [line for line in must(["apt-config", "dump"]).splitlines() if _CARRIED_APT_OPTION.match(line)]
@@ -137,7 +148,7 @@ def bootstrap(root: Path, packages: Sequence[str], extra: Sequence[str] = ()) ->
             *("mmdebstrap", "--mode=root", "--variant=apt", f"--include={','.join(packages)}"),
             *(f"--aptopt={conf}", "--dpkgopt=force-unsafe-io"),
             *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "man", "locale", "info")),
-            *(*extra, _codename(), str(root), str(listed)),
+            *(*extra, release, str(root), str(listed)),
         ],
         timeout_s=_BUILD_TIMEOUT_S,
     )
@@ -177,7 +188,7 @@ def _build(tree: RootTree) -> None:
         f"--customize-hook=mkdir -p {shlex.quote(str(repository / 'partial'))}",
         f'--customize-hook=APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" {shlex.join(download)}',
     ]
-    bootstrap(partial.root, INSTALLED, hooks)
+    bootstrap(partial.root, INSTALLED, hooks, chosen_release())
     _finish(partial)
     partial.folder.chmod(0o700)  # the tree has set-uid programs that get no security updates
     partial.folder.rename(tree.folder)
