@@ -9,9 +9,10 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
+import tempfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from fabricops.model.errors import InputError
@@ -34,6 +35,13 @@ _TABLES = (
 )
 
 _Held = dict[str, tuple[int, float, str | None]]
+
+# SQLITE_ERROR is what a missing table or column gives. A store that is locked, full or read-only is sound.
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+
+class StoreDamaged(InputError):
+    """The store could not be read. It has been set aside, and the next use starts an empty one."""
 
 
 class SnapshotStore:
@@ -84,10 +92,12 @@ class SnapshotStore:
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
+        inode = None
         try:
             if not self.path.exists():
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+            inode = self.path.stat().st_ino
             with closing(sqlite3.connect(self.path, timeout=120)) as db, db:
                 db.execute("BEGIN IMMEDIATE")
                 [version] = db.execute("PRAGMA user_version").fetchone()
@@ -96,7 +106,18 @@ class SnapshotStore:
                 require_version({"version": version or VERSION}, VERSION, "snapshot store", self.path)
                 yield db
         except (OSError, sqlite3.Error, zlib.error, ValueError) as error:
+            if _is_damage(error) and (aside := self._set_aside(inode)):
+                raise StoreDamaged(f"{self.path} is damaged ({error}), and was set aside as {aside.name}") from None
             raise InputError(f"cannot use {self.path}: {error}. Mend that, or name another --state-dir") from None
+
+    def _set_aside(self, inode: int | None) -> Path | None:
+        """Move the file out of the way, unless a run beside this one has done so and begun a new one."""
+        with suppress(OSError):
+            if self.path.stat().st_ino == inode:
+                descriptor, name = tempfile.mkstemp(dir=self.path.parent, prefix=f"{self.path.name}.damaged-")
+                os.close(descriptor)
+                return self.path.replace(name)
+        return None
 
     @staticmethod
     def _held(db: sqlite3.Connection, slot: str) -> _Held:
@@ -110,6 +131,12 @@ class SnapshotStore:
             [blob] = db.execute("SELECT record FROM readings WHERE id = ?", (held[name][0],)).fetchone()
             records[name] = json.loads(zlib.decompress(blob))
         return Snapshot(max(held[name][1] for name in records), records) if records else None
+
+
+def _is_damage(error: Exception) -> bool:
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+    return isinstance(error, (zlib.error, json.JSONDecodeError, UnicodeDecodeError))
 
 
 def _aged(time: float, now: Snapshot) -> bool:

@@ -10,6 +10,8 @@ from fabricops.model.facts import Facts
 from fabricops.model.finding import Outcome, failed, passed, skipped, warned
 
 HOUR_S = 3600
+# An average over a longer time would hide a burst: what took a month to count may all be from the last minute.
+_LONGEST_AVERAGE_H = 24
 
 
 class Baseline(NamedTuple):
@@ -45,10 +47,14 @@ def baseline_of(facts: Facts, device: str) -> Baseline:
     now = facts.snapshot.evidence(device)
     if before.boot_id != now.boot_id:
         raise Inapplicable(f"{device} has rebooted since the baseline")
-    seconds = now.time - before.time if now.time and before.time else facts.snapshot.time - facts.baseline.time
-    if seconds < 0:
+    between_runs = facts.snapshot.time - facts.baseline.time
+    seconds = now.time - before.time if now.time and before.time else between_runs
+    if seconds >= 0:
+        return Baseline(before, seconds)
+    # The device's clock was set back. A host that judges itself has no second clock to tell for how long it counted.
+    if between_runs < 0 and not facts.scope.local:
         raise Inapplicable("the baseline is newer than this reading")
-    return Baseline(before, seconds)
+    return Baseline(before, max(between_runs, 0))
 
 
 def growths(
@@ -85,6 +91,9 @@ def judge_growth(
         if any(not each.reset for each in over.values()):
             return failed(expected, observed, fix, **more)
         return warned(expected if over else "no growth", observed, fix, **more)
+    if hidden := [f"{name} {each}" for name, each in moved.items() if each.events > max_per_hour * _LONGEST_AVERAGE_H]:
+        observed = f"{', '.join(hidden)}; the baseline is too old to tell when"
+        return warned(expected, observed, f"run this again in an hour. If it grows, {fix}", **more)
     if stuck := [name for name, each in grown.items() if each.saturated]:
         observed = f"{', '.join(stuck)} stopped at the maximum, and cannot be measured"
         return warned(expected, observed, "note the values, then clear this port's counters by hand", **more)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from fabricops.engine.judge import judge
 from fabricops.history.snapshot_file import write_snapshot
-from fabricops.history.store import LAST_GOOD, LATEST, SnapshotStore
+from fabricops.history.store import LAST_GOOD, LATEST, SnapshotStore, StoreDamaged
 from fabricops.infiniband.subnet.counters import readers_without_baseline
 from fabricops.model.errors import ExitStatus, InputError
 from fabricops.model.facts import Facts
@@ -39,7 +39,8 @@ def run_checks(workspace: Workspace, scope: Scope, *, since: str | None, keep_al
     earlier = _earlier(workspace, store, since)
     snapshot = workspace.collect(scope)
     stored = live or workspace.snapshot == LATEST
-    baseline = store.baseline(snapshot) if stored and (since == LAST_GOOD or earlier is None) else earlier
+    from_store = stored and (since == LAST_GOOD or earlier is None)
+    baseline = _unless_damaged(workspace, lambda: store.baseline(snapshot)) if from_store else earlier
     facts = Facts(workspace.site, scope, snapshot, baseline)
     report = judge(facts, keep_all=keep_all or earlier is not None)
     if earlier:
@@ -56,6 +57,14 @@ def run_checks(workspace: Workspace, scope: Scope, *, since: str | None, keep_al
     return facts, report if keep_all else report.without_passes()
 
 
+def _unless_damaged(workspace: Workspace, load: Callable[[], Snapshot | None]) -> Snapshot | None:
+    try:
+        return load()
+    except StoreDamaged as error:
+        workspace.progress.say(f"warning: {error}. Counters have no baseline until the next run.")
+        return None
+
+
 def _to_start_afresh(facts: Facts, report: Report) -> set[str]:
     """A baseline that lacks switches would leave them unjudged for hours. It stays while a finding may rest on it."""
     raised = [each for each in report.findings if each.status not in _QUIET]
@@ -67,7 +76,7 @@ def _to_start_afresh(facts: Facts, report: Report) -> set[str]:
 def _earlier(workspace: Workspace, store: SnapshotStore, since: str | None) -> Snapshot | None:
     if since != LAST_GOOD:
         return workspace.saved_snapshot(since) if since else None
-    earlier = store.load(LAST_GOOD)
+    earlier = _unless_damaged(workspace, lambda: store.load(LAST_GOOD))
     if earlier is None:  # as on a scheduled job's first run
         workspace.progress.say("There has been no good run yet, so there is nothing to compare with.")
     return earlier

@@ -7,13 +7,15 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from fabricops.history.snapshot_file import read_snapshot, write_snapshot
-from fabricops.history.store import BASELINE_AGE_S, LAST_GOOD, LATEST, SnapshotStore
+from fabricops.history.store import BASELINE_AGE_S, LAST_GOOD, LATEST, SnapshotStore, StoreDamaged
 from fabricops.model.errors import InputError
 from fabricops.model.snapshot import Snapshot
+from tests.support.cli import fabricops
 
 HOUR = BASELINE_AGE_S
 
@@ -125,16 +127,53 @@ def test_a_run_over_some_nodes_leaves_the_others(tmp_path):
     assert store.load(LATEST).devices == {**reading(2).devices, "gpu2": {"time": 1}}
 
 
-def test_a_newer_or_damaged_store_is_named(tmp_path):
+def test_a_newer_store_is_named_and_stays(tmp_path):
     store = SnapshotStore(tmp_path)
     keep(store, reading(1))
     with sqlite3.connect(store.path) as db:
         db.execute("PRAGMA user_version = 2")
     with pytest.raises(InputError, match="version 2"):
         store.load(LATEST)
-    store.path.write_text("not a database, " * 100)
-    with pytest.raises(InputError, match="name another --state-dir"):
-        store.load(LATEST)
+    assert list(tmp_path.iterdir()) == [store.path]
+
+
+def execute(statement):
+    def damage(path):
+        with closing(sqlite3.connect(path)) as db, db:
+            db.execute(statement)
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_text("not a database, " * 100),
+        lambda path: path.write_bytes(path.read_bytes()[:5000]),
+        execute("DROP TABLE slots"),
+        execute("UPDATE readings SET record = x'0011'"),
+    ],
+    ids=["overwritten", "cut short", "a table lost", "a record garbled"],
+)
+def test_a_damaged_store_is_set_aside_whole_and_a_new_one_begins(tmp_path, damage):
+    store = SnapshotStore(tmp_path)
+    keep(store, reading(1))
+    damage(store.path)
+    damaged = store.path.read_bytes()
+    with pytest.raises(StoreDamaged, match="was set aside"):
+        store.baseline(reading(2))
+    keep(store, reading(2))
+    assert store.load(LATEST) == reading(2)
+    assert [path.read_bytes() for path in tmp_path.glob("*.damaged-*")] == [damaged]
+
+
+def test_preflight_answers_over_a_damaged_store(mixed_lab, tmp_path):
+    (tmp_path / "snapshots.sqlite").write_text("not a database, " * 100)
+    where = ("--site", mixed_lab.folder, "--state-dir", tmp_path)
+    result = fabricops("preflight", *where, "--nodes", "ib1", "--format", "json")
+    assert (result.status, result.json["fit"]) == (0, "ib1")
+    assert "was set aside as snapshots.sqlite.damaged-" in result.stderr
+    assert "ib1" in SnapshotStore(tmp_path).load(LATEST).devices
 
 
 INTERRUPTED = """

@@ -8,7 +8,7 @@ from fabricops.deploy.area import Area, Batch, DevicesFailed, expect_made
 from fabricops.deploy.storage import expect_mounts, note_mounts
 from fabricops.hosts.driver import limit_checks as limits
 from fabricops.hosts.driver.checks import BUILD, HOLD, PACKAGES, UPDATER
-from fabricops.hosts.driver.setting_checks import MODULE, OPTION
+from fabricops.hosts.driver.setting_checks import IPOIB_MODE, IPOIB_MTU, MODULE, OPTION
 from fabricops.hosts.driver.state import AREA, own_modules
 from fabricops.hosts.driver.variables import driver_variables
 from fabricops.model.change import Change, Impact
@@ -83,4 +83,4 @@ def _part(setting: str) -> str:
         return "modules"
     if setting.startswith((limits.MEMLOCK, limits.OPEN_FILES)):
         return "limits"
-    return "ipoib" if setting.startswith("IPoIB") else "descriptions"
+    return "ipoib" if setting in (IPOIB_MODE, IPOIB_MTU) else "descriptions"

@@ -9,11 +9,12 @@ from typing import Any
 from fabricops.deploy.area import Area, Batch, DevicesFailed, device_of, expect_made, key_of
 from fabricops.deploy.storage import expect_mounts, note_mounts
 from fabricops.hosts.firmware.cards import each_card
-from fabricops.hosts.firmware.checks import POWER_CYCLE, PSID, TOOLS, VERSION
+from fabricops.hosts.firmware.checks import POWER_CYCLE, TOOLS, VERSION, psid_of
 from fabricops.hosts.firmware.variables import board_variables
 from fabricops.hosts.nics.targets import NicTarget
 from fabricops.model.change import Change, Impact
 from fabricops.model.errors import FabricopsError
+from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Subject
 from fabricops.model.sections.host_config import Board
@@ -74,10 +75,16 @@ def _cards_by_subject(facts: Facts) -> dict[Subject, NicTarget]:
 def _burns(batch: Batch) -> Iterator[tuple[Change, str, Board]]:
     for host in batch.devices:
         firmware = batch.site.nodes[host].type.firmware
-        for change in batch.changes_of(host):
-            psid = (change.detail or "").removeprefix(PSID)
-            if firmware and change.setting == VERSION and firmware.boards[psid].image:
-                yield change, psid, firmware.boards[psid]
+        for card, changes in _cards(batch, host):
+            if firmware is None or VERSION not in changes:
+                continue
+            try:
+                psid = psid_of(card)
+                board = firmware.boards[psid]
+            except (Unreadable, Inapplicable, KeyError):
+                raise DevicesFailed({host: f"the card of {card.nic.name} is no longer of a board in intent"}) from None
+            if board.image:
+                yield changes[VERSION], psid, board
 
 
 def _variables(batch: Batch, host: str) -> dict[str, Any]:

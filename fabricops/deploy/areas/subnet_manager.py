@@ -8,7 +8,14 @@ from typing import Any
 
 from fabricops.deploy.area import Area, Batch, DevicesFailed, Undoable, Wave
 from fabricops.infiniband.opensm.access import gainers
-from fabricops.infiniband.opensm.configuration_checks import AREA, ROOTS, SERVICE, TABLES
+from fabricops.infiniband.opensm.configuration_checks import (
+    AREA,
+    ROOTS,
+    SERVICE,
+    TABLES,
+    restarts_opensm,
+    undeclared_pkeys,
+)
 from fabricops.infiniband.opensm.managers import ManagerHost, acting_manager, election, manager_hosts
 from fabricops.infiniband.opensm.opensm_conf import DEFAULTS
 from fabricops.infiniband.opensm.rendering import instance
@@ -40,7 +47,7 @@ def _variables(batch: Batch, host: ManagerHost) -> dict[str, Any]:
     own = [change for change in batch.changes_of(host.name) if change.subject.fabric == host.fabric.name]
     pruned = [change.setting for change in own if change.after is None]
     entry["reset_options"] = [*entry.get("reset_options", ()), *(name for name in pruned if name in DEFAULTS)]
-    entry["remove_partitions"] = [int(name.split()[1], 16) for name in pruned if name.startswith("partition ")]
+    entry["remove_partitions"] = undeclared_pkeys(host, own)
     entry["reload"] = any(change.setting == TABLES for change in own)
     if ROOTS in pruned:
         entry["root_guids"] = []
@@ -106,7 +113,7 @@ class SubnetManagerArea(Area, Undoable):
             with suppress(Unreadable, Inapplicable):
                 answers = everything.facts.memo(election, fabric).answers.values()
                 standing |= any(one.state == STANDBY and one.guid in host.guids for one in answers for host in hosts)
-            if not standing and any("restarts" in (change.detail or "") for change in own):
+            if not standing and any(map(restarts_opensm, own)):
                 why = f"it is the master of {fabric} and would restart with no standby alive: bring one back first"
                 raise DevicesFailed({acting.name: f"{why}, or mark it `state: absent`"})
             rekeyed = {change.subject.device for change in changes if change.setting == "sm_key"}

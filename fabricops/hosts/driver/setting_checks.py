@@ -20,6 +20,7 @@ from fabricops.model.scope import DRIFT
 from fabricops.model.sections.host_config import DOCA
 
 MODULE, OPTION = "module ", "option "
+IPOIB_MODE, IPOIB_MTU = "IPoIB mode", "IPoIB MTU"
 _LOADED, _NOT_LOADED = "loaded", "not loaded"
 
 
@@ -119,7 +120,7 @@ def driver_ipoib(target: NicTarget) -> Iterator[Comparison]:
     if netdev is None:
         evidence.require_live(f"the interface of {target.at.device}")
     rule = dict(re.findall(r'ATTR\{(mode|mtu)\}="([^"]*)"', evidence.maybe_text(read.IPOIB_RULE) or ""))
-    for key, name, value in (("mode", "IPoIB mode", driver.ipoib.mode), ("mtu", "IPoIB MTU", driver.ipoib.mtu)):
+    for key, name, value in (("mode", IPOIB_MODE, driver.ipoib.mode), ("mtu", IPOIB_MTU, driver.ipoib.mtu)):
         if value is not None:
             now = evidence.text(f"{INTERFACES}/{netdev}/{key}").strip() if netdev else None
             later = rule.get(key) if driver.managed and not evidence.rooted else now

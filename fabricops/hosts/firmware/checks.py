@@ -18,9 +18,12 @@ from fabricops.model.scope import DRIFT
 from fabricops.model.sections.host_config import Board
 
 VERSION, TOOLS = "version", "firmware tools"
-PSID = "PSID "
 POWER_CYCLE = "power cycle the host: the card has the change, and one reboot or reset did not activate it"
 _LOCKED = "Secure Boot lockdown keeps the firmware tools from opening the card"
+
+
+def psid_of(target: NicTarget) -> str:
+    return target.device_text("board_id")
 
 
 @compares("firmware.version", area="firmware", over=each_card)
@@ -36,7 +39,7 @@ def firmware_version(target: NicTarget) -> Iterator[Comparison | Outcome]:
     firmware = target.node.type.firmware
     if firmware is None or not firmware.boards:
         return
-    psid, running = target.device_text("board_id"), target.device_text("fw_ver")
+    psid, running = psid_of(target), target.device_text("fw_ver")
     board = firmware.boards.get(psid)
     if board is None:
         fix = f"add {psid} to `firmware.boards` of the node type {target.node.type.name}, or replace the card"
@@ -58,7 +61,7 @@ def firmware_version(target: NicTarget) -> Iterator[Comparison | Outcome]:
         return
     blocked = None if running == flashed == board.version else _obstacle(target, psid, board, running, flashed)
     values = (board.version, running, flashed, Impact.DISRUPTIVE, firmware.managed, blocked)
-    yield Comparison(VERSION, *values, detail=PSID + psid, tolerated=tolerated)
+    yield Comparison(VERSION, *values, detail=f"PSID {psid}", tolerated=tolerated)
 
 
 def _obstacle(target: NicTarget, psid: str, board: Board, running: str, flashed: str) -> str | None:

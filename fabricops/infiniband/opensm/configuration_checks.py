@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -19,7 +19,7 @@ from fabricops.infiniband.opensm.opensm_conf import DEFAULTS, KEYS, UNSET, is_de
 from fabricops.infiniband.opensm.partitions_conf import FULL, Table, tables
 from fabricops.infiniband.subnet.lanes import sample
 from fabricops.infiniband.subnet.pkeys import active_nics, is_recorded, wrong_keys
-from fabricops.model.change import Comparison, Impact
+from fabricops.model.change import Change, Comparison, Impact
 from fabricops.model.check import compares
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.finding import Explains, Outcome, unknown
@@ -29,11 +29,30 @@ from fabricops.model.sections.subnet import DEFAULT_PKEY
 AREA = "subnet-manager"
 SERVICE, ROOTS, TABLES, PARTITION_FILE = "service", "root GUIDs", "fabric tables", "partitions.conf"
 
+_RESTARTS, _RESTARTS_MASTER, _RELOADS = "apply restarts OpenSM", "apply restarts the master", "apply reloads OpenSM"
+_PARTITION = "partition "
 _SUPERVISED = "running, supervised"
 _DISRUPTIVE = ("routing_engine", "subnet_prefix", "lmc", "reassign_lids", "max_op_vls", "allow_both_pkeys")
 _BRIEF = (*KEYS, ROOTS, "m_key_protection_level", "part_enforce", "no_partition_enforcement", "disable_multicast")
 _BRIEF_PREFIXES = ("qos", "force_link", "fdr10", "connect_roots", "port_shifting", "scatter_ports", "ignore_other_sm")
 _SYMPTOMS = {"routing_engine": ("sm.routing",), ROOTS: ("sm.routing",), "subnet_prefix": ("sm.subnet-prefix",)}
+
+
+def restarts_opensm(change: Change) -> bool:
+    """Saved plans and journals record this as one clause of the change's detail."""
+    return not {_RESTARTS, _RESTARTS_MASTER}.isdisjoint((change.detail or "").split("; "))
+
+
+def undeclared_pkeys(host: ManagerHost, changes: Iterable[Change]) -> list[int]:
+    """The keys of the partitions that these changes remove from a manager's file."""
+    removed = {change.setting for change in changes if change.after is None}
+    if not any(setting.startswith(_PARTITION) for setting in removed):
+        return []
+    return [pkey for pkey in host.partitions if _PARTITION + _nameless(pkey) in removed]
+
+
+def _nameless(pkey: int) -> str:
+    return f"{pkey:#06x}"
 
 
 def _obstacle(host: ManagerHost) -> str | None:
@@ -98,7 +117,7 @@ def service(host: ManagerHost) -> Iterator[Comparison]:
     else:
         running = _SUPERVISED if host.supervised else "running, not supervised" if state["process"] else idle
         outranks = acting is not None and host.manager.priority >= acting.manager.priority
-        upset = "apply restarts the master" if acting is host else "it would take over as master"
+        upset = _RESTARTS_MASTER if acting is host else "it would take over as master"
         yield _compared(
             host,
             SERVICE,
@@ -152,7 +171,7 @@ def _option(host: ManagerHost, name: str, intended: str | None, running: str | N
         after_reboot=saved,
         impact=impact,
         affects=everybody,
-        detail=("apply restarts OpenSM" if restarts else "apply reloads OpenSM") if host.state["process"] else None,
+        detail=(_RESTARTS if restarts else _RELOADS) if host.state["process"] else None,
         explains=Explains(symptoms, [host.fabric.name]) if symptoms and _is_acting(host) else None,
     )
 
@@ -197,7 +216,7 @@ def _partition(host: ManagerHost, name: str, before: Table | None, after: Table 
     either = after or before
     if intended != running and either and not more.get("blocked"):
         impact, hurt = ports.harm(either.pkey, after)
-        restart = "apply restarts OpenSM" if before and before.regroups(after) and not host.partition_fault else None
+        restart = _RESTARTS if before and before.regroups(after) and not host.partition_fault else None
         more = {
             "impact": Impact.BRIEF if restart and impact is Impact.NONE and _is_acting(host) else impact,
             "affects": hurt,
@@ -207,7 +226,7 @@ def _partition(host: ManagerHost, name: str, before: Table | None, after: Table 
             members = [guid for table in (before, after) if table for guid in table.listed if guid in ports.ends]
             moved = {*map(str, ports.moves(before, after)), *(str(ports.ends[guid]) for guid in members)}
             more["explains"] = Explains(("partition.keys", "partition.index0"), moved)
-    return _compared(host, f"partition {name}", intended, running, **more)
+    return _compared(host, _PARTITION + name, intended, running, **more)
 
 
 def _is_acting(host: ManagerHost) -> bool:
@@ -266,12 +285,12 @@ def partitions(host: ManagerHost) -> Iterator[Comparison | Outcome]:
             members = ports.named(each.members)
             seen = ports.describe(present[each.pkey]) if each.pkey in present else None
             blocked = settings.lacking_identities(lacking)
-            yield _compared(host, f"partition {each.name}", f"{each.pkey:#06x} with {members}", seen, blocked=blocked)
+            yield _compared(host, _PARTITION + each.name, f"{each.pkey:#06x} with {members}", seen, blocked=blocked)
         else:
-            yield unknown(settings.lacking_identities(lacking), item=f"partition {each.name}")
+            yield unknown(settings.lacking_identities(lacking), item=_PARTITION + each.name)
     for pkey, table in present.items():
         if pkey not in wanted and pkey != DEFAULT_PKEY and (table.listed or table.hosts or table.switches):
-            yield _partition(host, f"{pkey:#06x}", table, None)
+            yield _partition(host, _nameless(pkey), table, None)
 
 
 @compares("sm.programmed", area=AREA, over=each_manager, purposes=(DRIFT,))
@@ -310,5 +329,5 @@ def programmed(host: ManagerHost) -> Iterator[Comparison]:
         after_reboot="as in its files",
         impact=Impact.DISRUPTIVE if hurt else Impact.BRIEF if lanes else Impact.NONE,
         affects=hurt,
-        detail="apply reloads OpenSM",
+        detail=_RELOADS,
     )
