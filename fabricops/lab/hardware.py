@@ -8,6 +8,7 @@ from collections import Counter
 
 from fabricops.lab.machine.machine import call_parts
 from fabricops.lab.machine.state import State, add_pci
+from fabricops.lab.models import DEFAULT, MODELS
 from fabricops.lab.programs import LabError
 from fabricops.lab.wiring import DOWN_LINK
 from fabricops.model.sections.nodes import Nic, Node
@@ -22,6 +23,7 @@ _CARDS = {
     "20": ("MT4123", 0x101B, "MT_0000000223", "20.39.1002"),
     "22": ("MT4125", 0x101D, "MT_0000000359", "22.39.1002"),
     "28": ("MT4129", 0x1021, "MT_0000000838", "28.41.1000"),
+    "40": ("MT4131", 0x1023, "MT_0000001167", "40.45.1200"),
 }
 _BLANK_LINK = {**DOWN_LINK, "lid": 0xFFFF, "sm_lid": 0, "prefix": 0xFE80 << 48, "pkeys": [0xFFFF]}
 
@@ -41,6 +43,8 @@ class Factory:
         state: State = {"version": 1, "name": name, "index": index, "booted": booted, "factory": booted}
         state |= {"platform": node.type.platform if node else "vm", "kernel": "6.1.0-28-amd64", "uptime_s": 86400}
         state |= {"pci": {}, "cards": {}, "ports": {}, "bonds": dict(node.type.bonds) if node else {}}
+        model = (node and node.type.lab_model) or DEFAULT
+        state |= {"model": model, "nic_model": MODELS[model].nic, "gpu_model": MODELS[model].gpu}
         if node:
             addresses, devices = _pci_addresses(node), _device_names(node)
             for nic in node.type.nics.values():
@@ -74,7 +78,7 @@ class Factory:
             "guid": node_guid + nic.port,
             "node_id": f"H-{node_guid + nic.port:016x}",
             "description": f"{node.name} {nic.description[0] if nic.description else device}",
-            "netdev": _netdev(pci, nic.port, ethernet),
+            "netdev": nic.interface or _netdev(pci, nic.port, ethernet),
             "mac": (b"\x02\xc9\x03" + serial if ethernet else hardware_address).hex(":"),
             "mtu": (1500 if state["factory"] else fabric.mtu or 1500) if ethernet else 2044,
             "addresses": self._addresses(nic),
@@ -100,7 +104,7 @@ class Factory:
 
 def _function(nic: Nic) -> str:
     """What the ports of one RDMA device have in common."""
-    return nic.pci or nic.device or (nic.description[0] if nic.description else nic.name)
+    return nic.pci or nic.device or nic.interface or (nic.description[0] if nic.description else nic.name)
 
 
 def _pci_addresses(node: Node) -> dict[str, str]:
@@ -130,7 +134,7 @@ def _netdev(pci: str, port: int, ethernet: bool) -> str:
 
 def _card(node: Node, rate_gbps: float | None) -> State:
     """The node type's first board with its intended firmware; without one, a card of the right speed."""
-    model, pci_id, psid, version = _CARDS["28" if (rate_gbps or 0) > 200 else "20"]
+    model, pci_id, psid, version = _CARDS["40" if (rate_gbps or 0) > 400 else "28" if (rate_gbps or 0) > 200 else "20"]
     if node.type.firmware and node.type.firmware.boards:
         psid, board = next(iter(node.type.firmware.boards.items()))
         version = board.version

@@ -109,6 +109,16 @@ class Evidence:
         found: list[str] | None = self._lookup("listings", path)
         return found
 
+    def hint(self, section: str, key: str) -> Any:
+        """One of the `files`, `links` or `listings`; None also where it is unreadable, or was never recorded.
+
+        This is for what refines an answer, and for what older releases did not read. No verdict may rest on the None.
+        """
+        try:
+            return self._lookup(section, key)
+        except Unreadable:
+            return None
+
     def maybe_run(self, argv: Sequence[str]) -> Output | None:
         """A command's exit status and output; None when the program is not installed."""
         found = self._lookup("commands", " ".join(argv))

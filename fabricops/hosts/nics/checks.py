@@ -53,7 +53,9 @@ def nic_present(target: DeclaredNic, *, boot_grace_s: float = _BOOT_GRACE_S) -> 
         return unknown(f"it is missing, but {passing}", fix="check again in a minute")
     if not nic.pci:
         devices = ", ".join(evidence.maybe_listing(RDMA_DEVICES) or ["none"])
-        wanted = nic.device or " or ".join(nic.description)
+        wanted = nic.device or (
+            f"with the interface {nic.interface}" if nic.interface else " or ".join(nic.description)
+        )
         fix = "power cycle the host; if the card was only renamed, choose it by `pci` in intent"
         return failed(f"RDMA device {wanted}", "missing", fix, evidence=f"the host's RDMA devices: {devices}")
     expected = f"RDMA device at {nic.pci}"

@@ -70,7 +70,7 @@ def _read_nic(host: Recorder, nic: dict[str, Any], at: Location, in_bond: bool) 
             host.maybe_link(f"/dev/infiniband/{name}")
     with attempt():
         host.maybe_link(f"{at.folder}/device/physfn")
-    if at.netdev and (in_bond or at.bonded):
+    if at.netdev and (at.bonded or in_bond):
         host.keep(f"{INTERFACES}/{at.netdev}", ["operstate", "speed", "master/speed", "bonding_slave/mii_status"])
 
 

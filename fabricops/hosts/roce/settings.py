@@ -16,7 +16,7 @@ from fabricops.model.site import Site
 Settings = dict[str, Any]
 VERSION = 1
 ARP = {"arp_ignore": 1, "arp_announce": 2}
-_PLACE = ("pci", "device", "description", "port")
+_PLACE = ("pci", "device", "interface", "description", "port")
 
 
 def is_managed(site: Site, nic: Nic) -> bool:
@@ -113,5 +113,5 @@ def _is_sound(key: str, value: Any) -> bool:
         lengths = {len(value[name]) for name in ("classes", "algorithms", "percentages")}
         return lengths == {8} and all(type(number) is int and 0 <= number < 8 for number in value["classes"])
     kinds: dict[str, type] = {"dscp": dict, "dcqcn": dict, "pfc": list, "description": list}
-    kinds |= dict.fromkeys(("pci", "device", "dcbx", "trust"), str)
+    kinds |= dict.fromkeys(("pci", "device", "interface", "dcbx", "trust"), str)
     return type(value) is kinds.get(key, int)

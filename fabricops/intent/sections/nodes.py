@@ -32,6 +32,7 @@ def build_node_type(source: Source, name: str, data: Mapping[str, Any]) -> NodeT
         bonds={key: tuple(bond["members"]) for key, bond in data.get("bonds", {}).items()},
         gpus=data.get("gpus"),
         ibgda=data.get("ibgda", False),
+        lab_model=data.get("lab_model"),
     )
 
 
@@ -63,6 +64,7 @@ def rules(site: Site, source: Source) -> None:
             claims = {
                 "PCI address and port": nic.pci and (nic.pci, nic.port),
                 "device and port": nic.device and (nic.device, nic.port),
+                "interface": nic.interface,
                 "rail": nic.rail is not None and (nic.fabric, nic.rail),
             }
             for what, claim in claims.items():
@@ -86,8 +88,8 @@ def _check_bonds(source: Source, kind: NodeType) -> None:
 
 
 def _check_nic(source: Source, path: KeyPath, nic: Nic) -> None:
-    if not (nic.pci or nic.device or nic.description):
-        source.error(path, "does not say which card it is", "add `pci`, or else `device` or `description`")
+    if not (nic.pci or nic.device or nic.interface or nic.description):
+        source.error(path, "does not say which card it is", "add `pci`, or else `device`, `interface` or `description`")
     if nic.subnet is None:
         if nic.prefix_length:
             source.error((*path, "prefix_length"), "needs a subnet", "add `subnet`")

@@ -4,6 +4,7 @@ name, index     its name and its number in the lab
 booted          true for a host that runs in namespaces, false for one that is a folder
 factory         true when roles are to configure it; false when it is built as intent wants it
 platform        bare-metal or vm
+model, nic_model, gpu_model     the server that it is, as in lab/models.py
 boot_id, kernel, uptime_s
 pci             by address: parent (an address, or None), vendor, device, class, driver, numa_node, present, files
 cards           by slot, such as 0000:18:00: model, psid, firmware {flashed, running}

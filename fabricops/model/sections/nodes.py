@@ -10,7 +10,7 @@ from fabricops.model.sections.host_config import Driver, Firmware
 
 @dataclass(frozen=True)
 class Nic:
-    """One port of a card. It is found by `pci`, else by `device`, else by one of its node descriptions."""
+    """One port of a card. It is found by `pci`, else by `device`, else by `interface`, else by a node description."""
 
     name: str
     fabric: str
@@ -23,6 +23,7 @@ class Nic:
     subnet: str | None = None
     prefix_length: int | None = None
     vfs: int | None = None
+    interface: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class NodeType:
     bonds: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     gpus: int | None = None
     ibgda: bool = False
+    lab_model: str | None = None
 
     @property
     def modules(self) -> dict[str, dict[str, str]]:

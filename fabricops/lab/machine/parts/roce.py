@@ -72,7 +72,7 @@ def _as_intended(qos: Qos) -> State:
 
 def _stored(nic: Any, mtu: int | None, qos: Qos, values: State) -> State:
     """A NIC's entry in the file that the role would have left."""
-    key = "pci" if nic.pci else "device" if nic.device else "description"
+    key = next(key for key in ("pci", "device", "interface", "description") if getattr(nic, key))
     entry = {key: getattr(nic, key), "port": nic.port, "dcbx": "host", "trust": "dscp", "dscp": values["apps"]}
     entry |= {"pfc": [qos.priority] if qos.uses_pfc else [], "dcqcn": {str(qos.priority): True}}
     entry |= {name: values[name] for name in ("cnp_dscp", "tos", "arp_ignore", "arp_announce")}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.driver_host import Host, Refusal, answer
+from ansible.module_utils.nic_location import locate_here
 
 DOCUMENTATION = """
 module: infiniband_nics
@@ -23,13 +23,6 @@ options:
 DEVICES = "/sys/class/infiniband"
 
 
-def is_chosen(host: Host, device: str, nic: dict[str, Any]) -> bool:
-    if "pci" in nic:
-        return os.path.basename(os.path.realpath(f"{DEVICES}/{device}/device")) == nic["pci"]
-    described = host.text(f"{DEVICES}/{device}/node_desc").strip().partition(" ")[2]
-    return device == nic.get("device") or bool({device, described} & set(nic.get("description", ())))
-
-
 def put(host: Host, path: str, value: object) -> None:
     if host.text(path).strip() != str(value):
         host.changed = True
@@ -43,10 +36,8 @@ def put(host: Host, path: str, value: object) -> None:
 
 def converge(host: Host) -> None:
     wanted, name = host.module.params, os.uname().nodename.partition(".")[0]
-    for device in host.names(DEVICES):
+    for device in sorted({at.device for at in map(locate_here, wanted["nics"]) if at}):
         folder = f"{DEVICES}/{device}"
-        if not any(is_chosen(host, device, nic) for nic in wanted["nics"]):
-            continue
         if wanted["describe"] and re.split(r"[ .]", host.text(f"{folder}/node_desc").strip())[0] != name:
             put(host, f"{folder}/node_desc", f"{name} {device}")
         for interface in (f"/sys/class/net/{each}" for each in host.names(f"{folder}/device/net")):

@@ -13,6 +13,7 @@ import time
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.nic_location import locate_here
 
 DOCUMENTATION = """
 module: nic_firmware
@@ -74,12 +75,11 @@ def means(printed: str, value: str) -> bool:
 def find_pci(wanted: dict[str, Any]) -> str:
     if wanted.get("pci"):
         return str(wanted["pci"])
-    names = [wanted["device"]] if wanted.get("device") else wanted.get("description", [])
-    for folder in sorted(glob.glob("/sys/class/infiniband/*")):
-        described = not wanted.get("device") and text_of(f"{folder}/node_desc").partition(" ")[2] in names
-        if os.path.basename(folder) in names or described:
-            return os.path.basename(os.path.realpath(f"{folder}/device"))
-    raise Refusal(f"there is no RDMA device {' or '.join(names)}")
+    at = locate_here(wanted)
+    if at is None or at.pci is None:
+        names = wanted.get("description") or [wanted.get("device") or wanted.get("interface", "")]
+        raise Refusal(f"there is no RDMA device {' or '.join(names)}")
+    return str(at.pci)
 
 
 def uses_mlx5(interface: str) -> bool:
