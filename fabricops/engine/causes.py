@@ -61,4 +61,6 @@ def _with_symptoms(cause: Raised, symptoms: list[Raised]) -> Raised:
     vital = cause.vital or any(each.vital for each in alike)
     unread = (each.finding.affects for each in symptoms if each.finding.status is Status.UNKNOWN)
     obscures = set(finding.obscures).union(*unread, *(each.finding.obscures for each in symptoms))
-    return Raised(finding._replace(affects=affects, evidence=evidence, obscures=obscures), vital, cause.explains)
+    subjects = {subject for each in symptoms for subject in (each.finding.subject, *each.finding.symptoms)}
+    folded = finding._replace(affects=affects, evidence=evidence, obscures=obscures, symptoms=subjects)
+    return Raised(folded, vital, cause.explains)

@@ -95,7 +95,7 @@ class Finding(NamedTuple):
     """One verdict. `(check, subject, item)` is unique in a report and stable between runs.
 
     `blocks` is what it makes of the nodes that it affects: unfit (FAIL) or unknown, even under a waiver. `obscures`
-    has the nodes that are unknown through the symptoms that were folded into it.
+    has the nodes that are unknown through the symptoms that were folded into it, and `symptoms` their subjects.
     """
 
     check: str
@@ -109,6 +109,7 @@ class Finding(NamedTuple):
     affects: Collection[str] = ()
     blocks: Status | None = None
     obscures: Collection[str] = ()
+    symptoms: Collection[Subject] = ()
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -14,11 +14,11 @@ def render(report: Report) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(finding_document(Finding("", Status.PASS, Subject())))
-    writer.writerows(map(_cell, finding_document(finding).values()) for finding in report.findings)
+    writer.writerows(map(cell, finding_document(finding).values()) for finding in report.findings)
     return text.getvalue()
 
 
-def _cell(value: str | None) -> str:
+def cell(value: str | None) -> str:
     """A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text."""
     text = printable(value or "")
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
