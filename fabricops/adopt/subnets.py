@@ -11,6 +11,7 @@ from fabricops.adopt.networks import sheet_network
 from fabricops.adopt.survey import SeenFabric, Survey, legal_name
 from fabricops.infiniband.subnet.discovery import Discovery, Port
 from fabricops.infiniband.subnet.naming import KnownNic, NamedSubnet, host_and_nic, own_nic_name
+from fabricops.model.hostnames import HostNames
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.nodes import Nic
 from fabricops.model.sections.switch import Switch
@@ -50,14 +51,14 @@ def add_subnet(
 def _add_ports(
     survey: Survey, fabric: str, subnet: NamedSubnet, hosts: Collection[str], words: Mapping[str, str] | None
 ) -> dict[End, End]:
-    spelling = {host.lower(): host for host in hosts}
+    spelling = HostNames(hosts)
     told = {end: said[1] for end, port in subnet.ports.items() if (said := host_and_nic(port.description))}
     words = _synonyms(told) if words is None else words
     ends = {}
     for end, port in subnet.ports.items():
         own, word = end, told.get(end, "")
         if end in subnet.strangers:
-            host = spelling.get(end.device.lower()) or spelling.get(end.device.lower().partition(".")[0])
+            host = spelling.find(end.device)
             own = End(host or legal_name(end.device), legal_name(own_nic_name(words.get(word, word), port.number)))
             if end.device == f"{port.guid:#018x}" or own in survey.nics:
                 own, word = End(f"hca-{port.node_guid:016x}", f"ib{port.number - 1}"), ""

@@ -7,7 +7,6 @@ from collections.abc import Collection
 
 from fabricops.bench.fleet import Fleet
 from fabricops.model.errors import ExitStatus, FabricopsError, InputError
-from fabricops.model.hostlist import expand
 from fabricops.schedulers.slurm import APPLY_REASON, Slurm, SlurmError
 
 JOB_NAME = "fabricops-bench"
@@ -40,7 +39,7 @@ class Guard:
                 raise InputError(f"job {self.job} belongs to {user}: traffic runs only inside your own allocation")
             running = running or own
             if not own and not (name == JOB_NAME and user in callers):
-                held |= dict.fromkeys(expand(nodes), f"job {shown} of {user} holds it")
+                held |= dict.fromkeys(self.slurm.expand([nodes]), f"job {shown} of {user} holds it")
         if self.job and not running:
             raise NodesTaken(f"job {self.job} is not running, so its nodes are not yours")
         changing = [node.name for node in self.slurm.nodes().values() if node.reason.startswith(APPLY_REASON)]

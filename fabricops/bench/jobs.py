@@ -162,6 +162,8 @@ class Jobs:
         work, fleet, program = self.work, self.session.fleet, self._program()
         settings = {node: self._settings(node, nodes) for node in nodes}
         placement = launchers.Placement(settings, self._ranks, self.gpus, work.deadline_s, self.session.guard.job)
+        if work.launcher == launchers.SRUN and self.session.guard.slurm:
+            placement = launchers.in_slurms_terms(placement, self.session.guard.slurm)
         argv = (launchers.srun if work.launcher == launchers.SRUN else launchers.mpirun)(placement, program)
         host, started = self.launch_host or nodes[0], time.monotonic()
         answer = fleet.ask("run", {host: [{"argv": argv, "deadline_s": work.deadline_s}]}, work.deadline_s)

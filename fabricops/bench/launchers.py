@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fabricops.bench.idle import JOB_NAME
+from fabricops.schedulers.slurm import Slurm
 
 SRUN, MPIRUN = "srun", "mpirun"
 _WAIT_FOR_NODES_S = 60
@@ -22,6 +23,7 @@ class Placement(NamedTuple):
     gpus: int
     deadline_s: float
     job: str | None = None
+    slurm_partition: str | None = None
 
 
 def _alike(placement: Placement) -> dict[tuple[str, ...], list[str]]:
@@ -44,6 +46,13 @@ def mpirun(placement: Placement, argv: Sequence[str]) -> list[str]:
     return words
 
 
+def in_slurms_terms(placement: Placement, slurm: Slurm) -> Placement:
+    """With Slurm's names for the nodes. Left to itself, srun looks for them in the default partition alone."""
+    partition = None if placement.job else slurm.partition_of(placement.settings)
+    settings = {slurm.own_name(node): values for node, values in placement.settings.items()}
+    return placement._replace(settings=settings, slurm_partition=partition)
+
+
 def srun(placement: Placement, argv: Sequence[str]) -> list[str]:
     """Outside an allocation it takes the nodes for itself, or fails if it cannot have them within a minute."""
     nodes = list(placement.settings)
@@ -54,6 +63,7 @@ def srun(placement: Placement, argv: Sequence[str]) -> list[str]:
         words += [f"--jobid={placement.job}", "--overlap", "--whole"]
     else:
         words += ["--exclusive", f"--immediate={_WAIT_FOR_NODES_S}"]
+        words += [f"--partition={placement.slurm_partition}"] * bool(placement.slurm_partition)
         words += [f"--gpus-per-node={placement.gpus}"] * bool(placement.gpus)
     cases = [
         f"{'|'.join(map(shlex.quote, group))}) export {shlex.join(settings)};;"

@@ -14,6 +14,7 @@ from fabricops.hosts.nics.locate import INTERFACES, Location
 from fabricops.hosts.nics.targets import each_nic
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
+from fabricops.model.hostnames import HostNames
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.switches.platform import parsing
 from fabricops.switches.reading import SwitchState, switch_state
@@ -61,8 +62,7 @@ class Neighbourhood:
     ) -> None:
         self._ports = ports
         self._keys: dict[str, dict[str, str]] = {}
-        self._devices = {name.lower().partition(".")[0]: name for name in (*hosts, *ports)}
-        self._devices |= {name.lower(): name for name in (*hosts, *ports)}
+        self._devices = HostNames([*hosts, *ports])
         self._interfaces: dict[tuple[str, str], End] = {}
         self._owners: dict[str, list[End]] = defaultdict(list)
         self.links: dict[End, Link] = {}
@@ -100,7 +100,7 @@ class Neighbourhood:
 
     def _end(self, far: Neighbour) -> End:
         system = far.system.lower().partition("(")[0]  # NX-OS may add its serial number
-        device = self._devices.get(system) or self._devices.get(system.partition(".")[0], "")
+        device = self._devices.find(system) or ""
         words = (far.port, far.description)
         if device in self._ports:
             if device not in self._keys:
@@ -129,7 +129,7 @@ class Neighbourhood:
     def could_be(self, seen: End, planned: End) -> bool:
         if seen not in self.vague or (planned in self._addressed and seen in self._by_address):
             return False
-        if seen.device in self._ports or seen.device.lower() in self._devices:
+        if seen.device in self._ports or self._devices.find(seen.device):
             return seen.device == planned.device
         # A device may call itself by another name than the inventory's.
         alike = planned.device not in self._ports or _port_key(seen.port) == _port_key(planned.port)

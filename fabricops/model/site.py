@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from fabricops.model.errors import Problem
+from fabricops.model.hostnames import HostNames
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.nodes import Nic, Node, NodeType
 from fabricops.model.sections.qos import Qos
@@ -80,6 +81,11 @@ class Site:
     def switches(self) -> Mapping[str, Switch]:
         """The switches of every fabric."""
         return {name: switch for fabric in self.fabrics.values() for name, switch in fabric.switches.items()}
+
+    @cached_property
+    def node_names(self) -> HostNames:
+        """Finds a node, present or absent, by another spelling of its name."""
+        return HostNames([*self.nodes, *self.absent])
 
     @property
     def manager_hosts(self) -> set[str]:

@@ -179,7 +179,7 @@ def _argv(command: str, node: str) -> list[str]:
 def scheduler_of(site: Site, inventory: Inventory) -> Scheduler:
     rollout = site.rollout
     if rollout.scheduler == "slurm":
-        return SlurmScheduler(Slurm.of(rollout, inventory))
+        return SlurmScheduler(Slurm.of(site, inventory))
     if rollout.drain and rollout.resume:
         return CommandScheduler(rollout.drain, rollout.resume, site.folder)
     return Scheduler()

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from fabricops.model.errors import FabricopsError, InputError
 from fabricops.model.hostlist import compress, expand
+from fabricops.model.hostnames import HostNames, short_name
 from fabricops.model.inventory import Connection, Inventory
-from fabricops.model.sections.rollout import Rollout
+from fabricops.model.site import Site
 from fabricops.system.process import ProcessError
 from fabricops.system.remote import shell_on
 
@@ -20,7 +21,7 @@ CHECK_REASON = "fabricops:"
 _HERE = Connection("this machine", "localhost", local=True)
 # These would hide jobs from squeue, or change what it prints.
 _FILTERS = "SQUEUE_ACCOUNT SQUEUE_LICENSES SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS SQUEUE_STATES SQUEUE_USERS"
-_UNSET = f"unset {_FILTERS} SQUEUE_FORMAT SQUEUE_FORMAT2; "
+_UNSET = f"unset {_FILTERS} SQUEUE_FORMAT SQUEUE_FORMAT2 SINFO_PARTITION; "
 _HOLDING_STATES = "RUNNING,SUSPENDED,STOPPED,COMPLETING,CONFIGURING"
 _BASE_STATES = ("IDLE", "ALLOCATED", "MIXED", "DOWN", "ERROR", "FUTURE", "UNKNOWN")
 _FIELD = re.compile(r"^ +(State|Reason|Comment)=(.*)$", re.MULTILINE)
@@ -77,18 +78,23 @@ def parse_nodes(text: str) -> dict[str, SlurmNode]:
 
 
 class Slurm:
-    def __init__(self, controller: Connection | None = None, timeout_s: float = 60) -> None:
+    """Nodes are named to it, and by it, as in `hosts`, whether Slurm's own names for them are longer or shorter."""
+
+    def __init__(self, controller: Connection | None = None, timeout_s: float = 60, hosts: Iterable[str] = ()) -> None:
         self.controller = controller or _HERE
         self._timeout_s = timeout_s
+        self._hosts = HostNames(hosts)
+        self._spelling: dict[str, str] = {}
 
     @classmethod
-    def of(cls, rollout: Rollout, inventory: Inventory) -> Slurm:
+    def of(cls, site: Site, inventory: Inventory) -> Slurm:
         """A site's Slurm."""
+        rollout, hosts = site.rollout, [*site.nodes, *site.absent]
         if rollout.controller is None:
-            return cls()
+            return cls(hosts=hosts)
         if rollout.controller not in inventory.connections:
             raise InputError(f"rollout.controller names {rollout.controller}, which is not in the inventory")
-        return cls(inventory.connections[rollout.controller])
+        return cls(inventory.connections[rollout.controller], hosts=hosts)
 
     def run(self, argv: Sequence[str], timeout_s: float | None = None) -> str:
         """The output of any of Slurm's commands, which has to succeed."""
@@ -108,7 +114,44 @@ class Slurm:
 
     def nodes(self, only: str | None = None) -> dict[str, SlurmNode]:
         """Every node, in a partition or not; or only the one named."""
-        return parse_nodes(self.run(["scontrol", "--all", "show", "node", *([only] if only else [])]))
+        found = self._show(only)
+        ours = (HostNames([only]) if only else self._hosts).pair(found)
+        self._spelling.update((name, theirs) for theirs, name in ours.items())
+        renamed = (node._replace(name=ours.get(name, name)) for name, node in found.items())
+        return {node.name: node for node in renamed if only in (None, node.name)}
+
+    def _show(self, only: str | None) -> dict[str, SlurmNode]:
+        command = ["scontrol", "--all", "show", "node"]
+        for name in dict.fromkeys([only, short_name(only)] if only else []):
+            try:
+                return parse_nodes(self.run([*command, name]))
+            except SlurmError as error:
+                if "not found" not in str(error):
+                    raise
+        return parse_nodes(self.run(command))
+
+    def own_name(self, node: str) -> str:
+        """Slurm's spelling of a node that `nodes` has listed."""
+        return self._spelling.get(node, node)
+
+    def expand(self, hostlists: Iterable[str]) -> list[str]:
+        """The nodes of hostlists that Slurm printed."""
+        try:
+            names = list(dict.fromkeys(name for hostlist in hostlists for name in expand(hostlist)))
+        except InputError as error:
+            raise SlurmError(f"squeue's output cannot be read: {error}") from None
+        ours = {theirs: name for name, theirs in self._spelling.items()} or self._hosts.pair(names)
+        return [ours.get(name, name) for name in names]
+
+    def partition_of(self, nodes: Collection[str]) -> str | None:
+        """A partition that is up and has all these nodes: the default one if it does. None if there is none."""
+        members: dict[str, list[str]] = {}
+        for line in self.run(["sinfo", "--all", "--noheader", "--format=%P|%a|%N"]).split():
+            name, _, rest = line.partition("|")
+            if rest.startswith("up|"):
+                members.setdefault(name, []).append(rest.removeprefix("up|"))
+        whole = [name for name, lists in members.items() if set(nodes) <= set(self.expand(lists))]
+        return min(whole, key=lambda name: not name.endswith("*")).rstrip("*") if whole else None
 
     def holding_jobs(self, fields: str) -> str:
         """A line in squeue's format `fields` for each job that holds nodes, be it suspended or still ending."""
@@ -116,7 +159,7 @@ class Slurm:
 
     def occupied(self) -> set[str]:
         """The nodes that some job holds."""
-        return set(_expanded(set(self.holding_jobs("%N").split())))
+        return set(self.expand(set(self.holding_jobs("%N").split())))
 
     def idle(self) -> list[str]:
         """The nodes that are in service and have no job."""
@@ -135,7 +178,7 @@ class Slurm:
             raise
         if not lists.split():
             raise InputError(f"job {job} has no nodes: it has not started, or Slurm has forgotten it")
-        return list(dict.fromkeys(_expanded(lists.split())))
+        return self.expand(lists.split())
 
     def drain(self, nodes: Collection[str], reason: str) -> None:
         self._update(nodes, "state=drain", f"reason={reason}")
@@ -149,11 +192,4 @@ class Slurm:
 
     def _update(self, nodes: Collection[str], *settings: str) -> None:
         if nodes:
-            self.run(["scontrol", "update", f"nodename={compress(nodes)}", *settings])
-
-
-def _expanded(hostlists: Iterable[str]) -> list[str]:
-    try:
-        return [name for hostlist in hostlists for name in expand(hostlist)]
-    except InputError as error:
-        raise SlurmError(f"squeue's output cannot be read: {error}") from None
+            self.run(["scontrol", "update", f"nodename={compress([*map(self.own_name, nodes)])}", *settings])

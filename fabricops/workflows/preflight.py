@@ -46,7 +46,7 @@ def preflight(workspace: Workspace, job: Job, *, since: str | None = None, keep_
     chosen, verdict = job_nodes(facts.site, facts.scope, nodes.fit), _verdict(report, nodes)
     if job.need is not None:
         partition, chosen = pick(facts.site, facts.scope, nodes.fit, job.need)
-        extra["picked"] = compress(chosen)
+        extra["picked"] = compress(workspace.as_given(chosen))
         if chosen:  # spare nodes may be bad
             verdict = Status.PASS if report.status is Status.PASS else Status.WARN
             facts = Facts(facts.site, facts.scope._replace(partition=partition), facts.snapshot)
@@ -79,7 +79,7 @@ def _scope(workspace: Workspace, job: Job) -> Scope:
             raise InputError("--job names the nodes, so it cannot go with --nodes")
         from fabricops.schedulers.slurm import Slurm
 
-        nodes = Slurm.of(workspace.site.rollout, workspace.inventory).job_nodes(job.id)
+        nodes = Slurm.of(workspace.site, workspace.inventory).job_nodes(job.id)
         workspace = dataclasses.replace(workspace, nodes=compress(nodes))
     scope = workspace.scope(PREFLIGHT)._replace(job=job.id, partition=job.partition, traffic_class=job.traffic_class)
     require_job(workspace.site, scope)
@@ -117,5 +117,6 @@ def _settings(workspace: Workspace, facts: Facts, nodes: list[str], env_dir: Pat
             continue
         alike.setdefault(tuple(settings.items()), []).append(name)
         if env_dir:
-            write_atomically(env_dir / f"{name}.env", as_script(settings))
+            for spelling in facts.site.node_names.spellings(name):
+                write_atomically(env_dir / f"{spelling}.env", as_script(settings))
     return {compress(names): dict(settings) for settings, names in alike.items()}

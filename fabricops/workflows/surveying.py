@@ -20,6 +20,7 @@ from fabricops.infiniband.opensm import reads as managers
 from fabricops.infiniband.subnet import reads as subnet
 from fabricops.model import hostlist
 from fabricops.model.errors import InputError
+from fabricops.model.hostnames import short_name
 from fabricops.model.inventory import Inventory
 from fabricops.model.sections.cabling import End
 from fabricops.model.snapshot import Snapshot
@@ -47,7 +48,7 @@ def survey_cluster(workspace: Workspace, names: Collection[str] | None) -> Surve
 def _this_host(workspace: Workspace) -> Inventory:
     if workspace.root and not workspace.nodes:
         raise InputError("with --root, say what the host is called with --nodes")
-    return workspace.local_inventory(workspace.nodes or socket.gethostname().partition(".")[0])
+    return workspace.local_inventory(workspace.nodes or short_name(socket.gethostname()))
 
 
 class _Reader:

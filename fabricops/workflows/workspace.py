@@ -86,7 +86,7 @@ class Workspace:
         """What --nodes, --switches, --fabric and --local select."""
         from fabricops.engine.scope import select
 
-        nodes = [self._local_name()] if self.local else _names("--nodes", self.nodes)
+        nodes = [self._local_name()] if self.local else self._named_nodes()
         switches = _names("--switches", self.switches)
         return select(self.site, purpose, nodes=nodes, switches=switches, fabric=self.fabric, local=self.local)
 
@@ -113,8 +113,18 @@ class Workspace:
             raise InputError(f"{self.state_dir} has no {name} snapshot yet: drift and preflight keep one")
         return snapshot
 
+    def as_given(self, nodes: Sequence[str]) -> list[str]:
+        """Nodes as --nodes spells them, so that a list which came from a scheduler can go back to it."""
+        given = self.site.node_names.pair(_names("--nodes", self.nodes) or ())
+        spelling = {ours: theirs for theirs, ours in given.items()}
+        return [spelling.get(name, name) for name in nodes]
+
+    def _named_nodes(self) -> list[str] | None:
+        names = _names("--nodes", self.nodes)
+        return names and [self.site.node_names.find(name) or name for name in names]
+
     def _local_name(self) -> str:
-        if (names := _names("--nodes", self.nodes)) is not None:
+        if (names := self._named_nodes()) is not None:
             if len(names) != 1:
                 raise InputError("with --local, --nodes names one host: this one")
             return names[0]
@@ -123,9 +133,8 @@ class Workspace:
             own = ""
             with contextlib.suppress(OSError, ValueError):
                 own = (self.root / "etc/hostname").read_text().strip()
-        for name in (own, own.partition(".")[0]):
-            if name in self.site.nodes:
-                return name
+        if (name := self.site.node_names.find(own)) and name in self.site.nodes:
+            return name
         if len(self.site.nodes) == 1:
             return next(iter(self.site.nodes))
         called = f"is called '{own}', which is no node in intent" if own else "has no etc/hostname"

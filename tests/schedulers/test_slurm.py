@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from fabricops.bench.launchers import Placement, in_slurms_terms, srun
 from fabricops.model.errors import InputError
 from fabricops.schedulers.base import NodeState, SlurmScheduler
 from fabricops.schedulers.slurm import Slurm, SlurmError, parse_nodes
@@ -13,8 +14,8 @@ SAMPLE = (Path(__file__).parent / "samples" / "scontrol-show-node.txt").read_tex
 
 
 class Recorded(Slurm):
-    def __init__(self, nodes=SAMPLE):
-        super().__init__()
+    def __init__(self, nodes=SAMPLE, hosts=()):
+        super().__init__(hosts=hosts)
         self.answers = {"scontrol": nodes, "squeue": "gpu001\ngpu002\n"}
         self.updates = []
 
@@ -72,3 +73,31 @@ def test_garbled_output_never_shows_a_busy_node_as_empty():
         else:
             assert standing in (NodeState.BUSY, NodeState.DRAINING, NodeState.OUTSIDE)
     assert refused > 20
+
+
+LONG = [f"gpu00{number}.site.example" for number in range(1, 5)]
+
+
+def test_full_names_in_intent_find_slurms_short_ones():
+    slurm = Recorded(hosts=LONG)
+    assert slurm.job_nodes("7") == LONG[:2]
+    assert set(SlurmScheduler(slurm).look(LONG[:2]).values()) == {NodeState.DRAINING, NodeState.BUSY}
+    SlurmScheduler(slurm).drain(LONG[1:2], "7", lambda claims: None)
+    assert slurm.updates == ["nodename=gpu002 state=drain reason=fabricops apply 7"]
+
+
+def test_a_node_finds_itself_under_slurms_name():
+    slurm = Recorded()
+    assert list(slurm.nodes(LONG[1])) == [LONG[1]]
+    slurm.comment([LONG[1]], "x")
+    assert slurm.updates == ["nodename=gpu002 comment=x"]
+
+
+@pytest.mark.parametrize(("nodes", "partition"), [(LONG[:1], "cpu"), (LONG[1:], "gpu"), (LONG, None)])
+def test_srun_is_told_the_partition_that_has_its_nodes(nodes, partition):
+    slurm = Recorded(hosts=LONG)
+    slurm.answers["sinfo"] = "old|down|gpu[001-004]\ndebug|up|gpu001\ncpu*|up|gpu001\ngpu|up|gpu[002-004]\n"
+    slurm.nodes()
+    words = srun(in_slurms_terms(Placement({node: {} for node in nodes}, 1, 0, 60), slurm), ["true"])
+    assert [word for word in words if word.startswith("--partition")] == [f"--partition={partition}"] * bool(partition)
+    assert "example" not in " ".join(words)

@@ -16,6 +16,7 @@ from fabricops.model.check import compares
 from fabricops.model.evidence import Unreadable
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Explains
+from fabricops.model.hostnames import short_name
 from fabricops.model.scope import DRIFT
 from fabricops.model.sections.host_config import DOCA
 
@@ -99,7 +100,7 @@ def driver_description(target: NicTarget) -> Comparison | None:
     """
     if not (target.node.type.driver and target.node.type.driver.managed):
         return None
-    name, shown = target.evidence.text(read.HOSTNAME).strip().partition(".")[0], target.device_text("node_desc")
+    name, shown = short_name(target.evidence.text(read.HOSTNAME).strip()), target.device_text("node_desc")
     intended = shown if re.split(r"[ .]", shown)[0] == name else f"{name} {target.at.device}"
     return Comparison("node description", intended, shown, shown)
 

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from fabricops.infiniband.subnet.discovery import AGGREGATION, SWITCH, Chip, Discovery, Link, Port, rate_gbps
+from fabricops.model.hostnames import HostNames
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.nodes import Nic
 from fabricops.model.site import Fabric, Site
@@ -80,6 +81,7 @@ class NamedSubnet:
         self.nameless_switches: set[str] = set()
         self._anonymous: set[str] = set()
         self._switches = {name.lower(): name for name in switches}
+        self._switch_names = HostNames(self._switches.values())
         self._nics = {nic.end: nic for nic in nics}
         self._name_chips()
         self._name_ports()
@@ -133,7 +135,7 @@ class NamedSubnet:
             if name is None or claims[name.lower()] > 1 or (name in hosts and name.lower() not in self._switches):
                 name = f"{guid:#018x}"
             chassis, slash, chip = name.partition("/")
-            known = _lookup(self._switches, chassis)
+            known = self._switch_names.find(chassis)
             name = (known or chassis) + slash + chip.upper()
             name = spelling.get(name.lower(), name)
             if name in self.chips:
@@ -151,7 +153,7 @@ class NamedSubnet:
         self._nic_words = {alias.lower() for nic in self._nics.values() for alias in nic.aliases}
         if len(self.ports) == len(seen):
             return
-        hosts = {end.device.lower(): end.device for end in self._nics}
+        hosts = HostNames(end.device for end in self._nics)
         by_host: dict[str, list[KnownNic]] = defaultdict(list)
         for nic in self._nics.values():
             by_host[nic.end.device].append(nic)
@@ -170,22 +172,17 @@ class NamedSubnet:
                     self.strangers.add(name)
 
 
-def _lookup(names: Mapping[str, str], name: str) -> str | None:
-    """A name in the plan's spelling, whatever its letter case, and with or without its domain."""
-    return names.get(name.lower()) or names.get(name.lower().partition(".")[0])
-
-
 def own_nic_name(word: str, port: int) -> str:
     """A NIC's name where only its description is known: `mlx5_0`, or `mlx5_0-p2` for a card's second port."""
     return (word or "ib") + (f"-p{port}" if port > 1 else "")
 
 
-def _claim(port: Port, hosts: Mapping[str, str], nics: Mapping[str, list[KnownNic]]) -> End | None:
+def _claim(port: Port, hosts: HostNames, nics: Mapping[str, list[KnownNic]]) -> End | None:
     """The port that a description claims to be."""
     said = host_and_nic(port.description)
     if said is None:
         return None
-    host = _lookup(hosts, said[0]) or said[0]
+    host = hosts.find(said[0]) or said[0]
     own = own_nic_name(said[1], port.number)
     matching = [
         nic.end
