@@ -1,4 +1,4 @@
-"""The on-node checker as it is installed: digests of its two parts, its links, and its systemd units."""
+"""The on-node checker as it is installed: its two parts, its links, and its systemd units."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 CHECKER = "/usr/local/sbin/fabricops-check"
 LINKS = ("/usr/local/libexec/fabricops/prolog", "/usr/local/libexec/fabricops/health")
 REPORT_UNIT, TIMER_UNIT = "fabricops-report.path", "fabricops-drains.timer"
+EXPECTATIONS = f"{CHECKER} expectations"
 ENABLED = "/etc/systemd/system/multi-user.target.wants"
 
 
@@ -42,9 +43,22 @@ def read(host: Recorder, _: Any) -> None:
             stream.readline()
             return [digest(stream.readline().rstrip(b"\n")), digest(stream.read())]
 
+    def expectations() -> str | None:
+        """None when the program behind them is damaged."""
+        import zipfile
+
+        with open(host.local_path(CHECKER), "rb") as stream:
+            stream.readline()
+            line = stream.readline().decode("ascii", "replace")
+            try:
+                return None if zipfile.ZipFile(stream).testzip() else line
+            except zipfile.BadZipFile:
+                return None
+
     with attempt():
         if host.maybe_link(CHECKER):
             host.keep_note(CHECKER, parts)
+            host.keep_note(EXPECTATIONS, expectations)
     for path in LINKS:
         with attempt():
             host.maybe_link(path)

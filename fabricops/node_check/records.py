@@ -1,6 +1,7 @@
 """What the model uses of `dataclasses`, under which name the checker carries this module.
 
 The real one imports `inspect` and compiles six methods for each class, which is a quarter of the checker's time.
+What this one lacks is a TypeError or an ImportError, which every test of the checker meets.
 """
 
 from __future__ import annotations
@@ -28,6 +29,8 @@ def _init(record: Any, *arguments: Any, **named: Any) -> None:
             default = getattr(kind, name)
             values[name] = default.default_factory() if isinstance(default, field) else default
     vars(record).update(values)
+    if hasattr(kind, "__post_init__"):
+        record.__post_init__()
 
 
 def _refuse(record: Any, name: str, *value: Any) -> None:
@@ -40,7 +43,7 @@ def _repr(record: Any) -> str:
 
 def dataclass(*, frozen: bool) -> Callable[[Any], Any]:
     def make(kind: Any) -> Any:
-        kind._field_names = tuple(kind.__annotations__)
+        kind._field_names = tuple(dict.fromkeys([*getattr(kind, "_field_names", ()), *kind.__annotations__]))
         kind.__init__, kind.__repr__ = _init, _repr
         kind.__eq__ = lambda one, other: type(one) is type(other) and _values(one) == _values(other)
         kind.__hash__ = lambda record: hash(tuple(_values(record).values()))

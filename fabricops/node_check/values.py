@@ -58,3 +58,29 @@ def site_of(expected: Mapping[str, Any]) -> Site:
     return dataclasses.replace(
         site, fabrics=fabrics, nodes={name: Node(name, kind)}, identities=own["identities"], waivers=own["waivers"]
     )
+
+
+def expect_the_same(installed: str, intended: str) -> bool:
+    """Whether two lines of expectations, perhaps of different releases, agree in all that both of them know of."""
+    import json
+
+    try:
+        return _agree(*(_meaning(json.loads(line)) for line in (installed, intended)))
+    except (ValueError, TypeError, LookupError, AttributeError):
+        return False
+
+
+def _meaning(line: dict[str, Any]) -> dict[str, Any]:
+    own = dict(line["own"][1]) if "own" in line else None
+    return {key: line.get(key) for key in ("node", "deadline_s", "shared", "timer")} | {"own": own}
+
+
+def _agree(one: Any, other: Any) -> bool:
+    """A JSON object is a record, whose fields come and go with releases, as does the module in its kind's name."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(_agree(one[name], other[name]) for name in one.keys() & other.keys())
+    if not (isinstance(one, list) and isinstance(other, list)):
+        return bool(one == other)
+    if len(one) == len(other) == 2 and isinstance(one[1], dict):
+        return _agree(one[1], other[1])
+    return len(one) == len(other) and all(map(_agree, one, other))
