@@ -23,6 +23,8 @@ from fabricops.model.snapshot import Snapshot
 
 Readings = list[tuple[str, Any]]
 Records = dict[str, dict[str, Any]]
+# Another way to the hosts: it takes the probe's request for each, and tells the answers of those that it can reach.
+Transport = Callable[[Mapping[str, Mapping[str, Any]], Callable[[str, Output], None]], None]
 
 # The probe stops early enough to send what it has.
 _PROBE_SHARE = 0.75
@@ -43,15 +45,22 @@ def _by_host(scope: Scope, requests: Mapping[str, Mapping[str, Any]]) -> dict[st
     return readings
 
 
-def collect_hosts(site: Site, inventory: Inventory, scope: Scope, timeout_s: float, progress: Progress) -> Records:
-    records = probe_hosts(site, inventory, readings_by_host(site, scope), timeout_s, progress)
+def collect_hosts(
+    site: Site,
+    inventory: Inventory,
+    scope: Scope,
+    timeout_s: float,
+    progress: Progress,
+    through: Transport | None = None,
+) -> Records:
+    records = probe_hosts(site, inventory, readings_by_host(site, scope), timeout_s, progress, through)
     so_far = Snapshot(0, records)
     modules = [module for module in reading_modules() if hasattr(module, "fallback")]
     for _ in range(_FALLBACK_ROUNDS):
         again = _by_host(scope, {module.__name__: module.fallback(site, scope, so_far) for module in modules})
         if not again:
             break
-        for host, record in probe_hosts(site, inventory, again, timeout_s, progress).items():
+        for host, record in probe_hosts(site, inventory, again, timeout_s, progress, through).items():
             held = records.get(host)
             if held is None or "error" in held:
                 records[host] = record
@@ -61,7 +70,12 @@ def collect_hosts(site: Site, inventory: Inventory, scope: Scope, timeout_s: flo
 
 
 def probe_hosts(
-    site: Site, inventory: Inventory, readings: Mapping[str, Readings], timeout_s: float, progress: Progress
+    site: Site,
+    inventory: Inventory,
+    readings: Mapping[str, Readings],
+    timeout_s: float,
+    progress: Progress,
+    through: Transport | None = None,
 ) -> Records:
     """Each host's record. One that does not answer has only an `error`."""
     if not readings:
@@ -81,7 +95,9 @@ def probe_hosts(
 
     progress.start("Reading hosts", len(requests))
     try:
-        if site.gateways and inventory.sources:
+        if through:
+            through(requests, done)
+        elif site.gateways and inventory.sources:
             _through_gateways(site, inventory, requests, timeout_s, done, progress)
         jobs = {}
         for host in (host for host in requests if host not in records):

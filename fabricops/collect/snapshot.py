@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from fabricops.collect.hosts import collect_hosts
+from fabricops.collect.hosts import Transport, collect_hosts
 from fabricops.model.inventory import Inventory
 from fabricops.model.progress import SILENT, Progress
 from fabricops.model.scope import Scope
@@ -15,11 +15,16 @@ DEFAULT_TIMEOUT_S = 60.0
 
 
 def collect(
-    site: Site, inventory: Inventory, scope: Scope, timeout_s: float = DEFAULT_TIMEOUT_S, progress: Progress = SILENT
+    site: Site,
+    inventory: Inventory,
+    scope: Scope,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    progress: Progress = SILENT,
+    through: Transport | None = None,
 ) -> Snapshot:
     """Read hosts and Ethernet switches. Each device has `timeout_s`; one that fails holds up no other."""
     started = time.time()
-    records = collect_hosts(site, inventory, scope, timeout_s, progress)
+    records = collect_hosts(site, inventory, scope, timeout_s, progress, through)
     switches = [name for name in scope.switches if site.switches[name].platform]
     if switches:
         from fabricops.collect.switches import collect_switches  # Netmiko is slow to import

@@ -39,7 +39,9 @@ class Backend(BaseBackend):
             if not self._reached:
                 shell_on(self.connection, "true", timeout_s=self._timeout_s, sockets=self._sockets)
                 self._reached = True
-            output = shell_on(self.connection, script, timeout_s=self._timeout_s, sockets=self._sockets)
+            output = shell_on(
+                self.connection, script, timeout_s=self._timeout_s, stdin=kwargs.get("stdin", ""), sockets=self._sockets
+            )
         except Unreachable as error:
             if not self._reached:
                 self._lost = f"{self.hostname} cannot be reached: {str(error).removeprefix(f'{self.hostname}: ')}"

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from testinfra.host import Host
 from fabricops.hosts.nics.locate import Location, locate, selector
 from fabricops.model.errors import FabricopsError
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
-from fabricops.model.inventory import Inventory
+from fabricops.model.finding import Finding
 from fabricops.model.sections.nodes import Nic, Node
 from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Site
@@ -31,6 +31,7 @@ from fabricops.verify.results import Results
 _MARKERS = (
     "area(name): the test confirms this area of `apply`, and runs under `--only name`",
     "check(id): report the test under this check's id, so that its waivers and its switch apply",
+    "shared_checks: internal to the suite",
     "applies(function): run only for the nodes for which function(site, node) is true",
 )
 
@@ -80,7 +81,7 @@ class Fixtures:
             nodes = [name for name in request.nodes if all(holds(site, site.nodes[name]) for holds in conditions)]
             if "nic" in wanted:
                 nics = [(name, nic) for name in nodes for nic in site.nodes[name].type.nics.values()]
-                pairs = [(name, nic.name) for name, nic in nics if nic.fabric in request.fabrics]
+                pairs = [(name, nic.name) for name, nic in nics if nic.fabric in request.scope.fabrics]
                 metafunc.parametrize(("node", "nic"), pairs, ids=[":".join(pair) for pair in pairs], indirect=True)
             else:
                 metafunc.parametrize("node", nodes, indirect=True)
@@ -94,7 +95,8 @@ class Fixtures:
             devices = [parameters[name] for name in ("node", "switch") if name in parameters]
             areas = {mark.args[0] for mark in item.iter_markers("area")}
             has_target = all(isinstance(name, str) for name in devices) if devices else self._request.first
-            if has_target and (not self._request.only or areas & set(self._request.only)):
+            chosen = not self._request.only or bool(areas & set(self._request.only))
+            if has_target and (self._request.shared if item.get_closest_marker("shared_checks") else chosen):
                 kept.append((place.get(parameters.get("node", ""), -1), item))
         items[:] = [item for _, item in sorted(kept, key=lambda pair: pair[0])]
 
@@ -110,14 +112,6 @@ class Fixtures:
     def site(self) -> Site:
         """The whole intent."""
         return self._request.site
-
-    @pytest.fixture(scope="session")
-    def site_inventory(self) -> Inventory:
-        return self._request.inventory
-
-    @pytest.fixture(scope="session")
-    def command_timeout_s(self) -> float:
-        return self._request.timeout_s
 
     @pytest.fixture(scope="session")
     def _sockets(self) -> Iterator[str]:
@@ -142,12 +136,21 @@ class Fixtures:
     @pytest.fixture
     def host(self, node: Node, _sockets: str) -> Host:
         """The node as a testinfra host."""
-        if node.name not in self._hosts:
-            connection = self._request.inventory.connections.get(node.name)
+        return self._host_named(node.name, _sockets)
+
+    def _host_named(self, name: str, sockets: str) -> Host:
+        if name not in self._hosts:
+            connection = self._request.inventory.connections.get(name)
             if connection is None:
-                raise Unreadable(f"{node.name} is not in the inventory")
-            self._hosts[node.name] = connect(connection, _sockets, self._request.timeout_s)
-        return self._hosts[node.name]
+                raise Unreadable(f"{name} is not in the inventory")
+            self._hosts[name] = connect(connection, sockets, self._request.timeout_s)
+        return self._hosts[name]
+
+    @pytest.fixture
+    def shared_findings(self, _sockets: str) -> Sequence[Finding]:
+        from fabricops.verify.catalogue import live_findings  # the other processes need none of the engine
+
+        return live_findings(self._request, lambda name: self._host_named(name, _sockets))
 
     @pytest.fixture
     def host_files(self, host: Host) -> Evidence:

@@ -9,22 +9,27 @@ from typing import NamedTuple
 from fabricops.model.errors import InputError, did_you_mean
 from fabricops.model.hostlist import expand
 from fabricops.model.inventory import Inventory
+from fabricops.model.scope import Scope
 from fabricops.model.site import Site
 
 COMMAND_TIMEOUT_S = 60.0
 
 
 class Request(NamedTuple):
-    """Of several processes, the `first` alone runs the tests that are about no device."""
+    """Each of several processes takes its share of the scope in `nodes` and `switches`.
+
+    The `first` alone runs the tests that are about no device, and with `shared` the checks that `drift` shares.
+    """
 
     site: Site
     inventory: Inventory
     nodes: tuple[str, ...]
     switches: tuple[str, ...]
-    fabrics: tuple[str, ...]
+    scope: Scope
     only: tuple[str, ...] = ()
     timeout_s: float = COMMAND_TIMEOUT_S
     first: bool = True
+    shared: bool = True
 
 
 def request_for_folder(folder: Path, hostlist: str | None, only: Sequence[str], source: str | None) -> Request:
@@ -38,4 +43,5 @@ def request_for_folder(folder: Path, hostlist: str | None, only: Sequence[str], 
         if name not in site.nodes:
             raise InputError(f"intent has no node '{name}'; {did_you_mean(name, site.nodes)}")
     inventory = load_inventory(folder.absolute(), find_sources(folder.absolute(), [source] if source else []))
-    return Request(site, inventory, nodes, () if hostlist else tuple(site.switches), tuple(site.fabrics), tuple(only))
+    scope = Scope(nodes, () if hostlist else tuple(site.switches), tuple(site.fabrics), whole=not hostlist)
+    return Request(site, inventory, nodes, scope.switches, scope, tuple(only))

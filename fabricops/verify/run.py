@@ -19,15 +19,22 @@ from fabricops.model.site import Site
 from fabricops.system.process import ProcessError, run
 from fabricops.verify.ids import SUITE
 from fabricops.verify.request import COMMAND_TIMEOUT_S, Request
+from fabricops.verify.verdicts import Verdicts
 
 _NODES_PER_PROCESS = 4
 _COMMANDS_PER_DEADLINE = 10
 
 
 def run_suite(
-    site: Site, inventory: Inventory, scope: Scope, only: Sequence[str] = (), timeout_s: float = COMMAND_TIMEOUT_S
-) -> list[Finding]:
-    """One finding for each test and device. `timeout_s` is the deadline of each command on a host."""
+    site: Site,
+    inventory: Inventory,
+    scope: Scope,
+    only: Sequence[str] = (),
+    timeout_s: float = COMMAND_TIMEOUT_S,
+    *,
+    shared: bool = True,
+) -> Verdicts:
+    """`timeout_s` is the deadline of each command on a host. Without `shared`, the checks of `drift` are left out."""
     count = max(1, min(math.ceil(len(scope.nodes) / _NODES_PER_PROCESS), 4 * (os.cpu_count() or 1), 64))
     requests = [
         Request(
@@ -35,18 +42,20 @@ def run_suite(
             inventory,
             scope.nodes[index::count],
             scope.switches[index::count],
-            scope.fabrics,
+            scope,
             tuple(only),
             timeout_s,
             first=index == 0,
+            shared=shared,
         )
         for index in range(count)
     ]
     with ThreadPoolExecutor(count) as pool:
-        return [finding for findings in pool.map(_run_one, requests) for finding in findings]
+        parts = list(pool.map(_run_one, requests))
+    return Verdicts(parts[0].shared, [finding for part in parts for finding in part.tests])
 
 
-def _run_one(request: Request) -> list[Finding]:
+def _run_one(request: Request) -> Verdicts:
     own = Path(request.site.folder, "checks")
     folders = [SUITE, *([own.resolve()] if own.is_dir() else [])]
     with tempfile.TemporaryDirectory(prefix="fabricops-") as private:
@@ -70,10 +79,13 @@ def _run_one(request: Request) -> list[Finding]:
             said = str(error)
         results = Path(f"{file}.results")
         if results.exists():
-            findings: list[Finding] = pickle.loads(results.read_bytes())
-            return findings
+            verdicts: Verdicts = pickle.loads(results.read_bytes())
+            return verdicts
     evidence = f"pytest did not finish: {said}"
-    return [
-        Finding("verify.suite", Status.UNKNOWN, Subject(device=name), evidence=evidence, affects=(name,))
-        for name in (*request.nodes, *request.switches)
-    ]
+    return Verdicts(
+        [],
+        [
+            Finding("verify.suite", Status.UNKNOWN, Subject(device=name), evidence=evidence, affects=(name,))
+            for name in (*request.nodes, *request.switches)
+        ],
+    )

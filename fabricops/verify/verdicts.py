@@ -1,6 +1,17 @@
-"""Assertions whose expected and observed values reach the report."""
+"""What the suite says, and assertions whose expected and observed values reach the report."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
+
+from fabricops.model.finding import Finding
+
+
+class Verdicts(NamedTuple):
+    """`shared` has the findings of the checks that `drift` shares; `tests` has one for each other test and device."""
+
+    shared: list[Finding]
+    tests: list[Finding]
 
 
 class Mismatch(AssertionError):

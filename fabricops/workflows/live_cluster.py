@@ -46,7 +46,7 @@ class LiveCluster:
         findings = judge(self._facts(scope), keep_all=True).findings
         if workspace.site.rollout.scheduler == "none":
             return findings
-        return findings + verify(workspace.site, self.inventory, scope, (), workspace.timeout_s).findings
+        return findings + verify(workspace.site, self.inventory, scope, (), workspace.timeout_s, shared=False).findings
 
     def in_use(self, nodes: Collection[str]) -> Mapping[str, str]:
         return hosts.in_use(self.inventory, nodes)

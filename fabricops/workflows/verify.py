@@ -20,20 +20,24 @@ from fabricops.verify.run import run_suite
 _QUIET = (Status.PASS, Status.SKIPPED)
 
 
-def verify(site: Site, inventory: Inventory, scope: Scope, only: Sequence[str], timeout_s: float) -> Report:
+def verify(
+    site: Site, inventory: Inventory, scope: Scope, only: Sequence[str], timeout_s: float, *, shared: bool = True
+) -> Report:
     """Run the suite and the site's own tests. Waivers apply, and checks that are switched off stay off."""
     now = time.time()
-    findings = run_suite(site, inventory, scope, only, timeout_s)
-    checks = (Check(name, lambda facts: (), lambda: None, ()) for name in {finding.check for finding in findings})
-    off = {check.id for check in checks if settings_of(site, check) is None}
+    verdicts = run_suite(site, inventory, scope, only, timeout_s, shared=shared)
+    checks = (Check(name, lambda facts: (), lambda: None, ()) for name in {each.check for each in verdicts.tests})
+    # A test under a check's id is a second opinion on a pass. Where the check itself has spoken up, its word stands.
+    left_out = {check.id for check in checks if settings_of(site, check) is None}
+    left_out |= {each.check for each in verdicts.shared if each.status not in _QUIET}
     unique: dict[tuple[str, str, str], Finding] = {}
-    for finding in sorted(findings, key=lambda finding: -SEVERITY.get(finding.status, -1)):
-        if finding.check not in off:
-            finding = _unreached(finding)
+    for finding in sorted(map(_unreached, verdicts.tests), key=lambda finding: -SEVERITY[finding.status]):
+        if finding.check not in left_out:
             unique.setdefault(finding.key, finding)
     raised = [Raised(finding, False, None) for finding in unique.values() if finding.status not in _QUIET]
-    quiet = [finding for finding in unique.values() if finding.status in _QUIET]
-    return Report.of([*apply_waivers(Facts(site, scope, Snapshot(now, {})), raised), *quiet], now)
+    waived = apply_waivers(Facts(site, scope, Snapshot(now, {})), raised)
+    findings = {each.key: each for each in (*unique.values(), *verdicts.shared, *waived)}
+    return Report.of(sorted(findings.values(), key=lambda finding: -SEVERITY[finding.status]), now)
 
 
 def _unreached(finding: Finding) -> Finding:

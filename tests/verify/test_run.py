@@ -38,7 +38,8 @@ def verdicts(folder, connections, kind=ONE_RAIL, **options):
     nodes = {connection.name: Node(connection.name, kind) for connection in connections}
     site = Site(str(folder), "", {"compute": Fabric("compute", "infiniband", 200)}, {"gpu": kind}, nodes)
     inventory = Inventory(str(folder), (), {connection.name: connection for connection in connections})
-    findings = run_suite(site, inventory, Scope(tuple(nodes), (), ("compute",)), **options)
+    shared, tests = run_suite(site, inventory, Scope(tuple(nodes), (), ("compute",)), **options)
+    findings = [*shared, *tests]
     assert len({finding.key for finding in findings}) == len(findings)
     return {(finding.check, str(finding.subject)): finding for finding in findings}
 
@@ -111,7 +112,7 @@ def test_a_sites_own_tests_and_what_is_no_failure(tmp_path):
     (tmp_path / "checks/test_broken.py").write_text("def (")
     cut_off = Connection("cut", "127.0.0.1", ssh_args=("-F", "/dev/null", "-o", "ProxyCommand=false"))
     hosts = [Connection("here", "here", local=True), cut_off, folder_host(tmp_path, "bundle")]
-    found = verdicts(tmp_path, hosts, only=["own"], timeout_s=4)
+    found = verdicts(tmp_path, hosts, only=["own"], timeout_s=4, shared=False)
     assert {key: finding.status for key, finding in found.items()} == {
         ("site.own.shell", "here"): Status.PASS,
         ("site.own.shell", "cut"): Status.UNKNOWN,

@@ -1,1 +1,1 @@
-"""The testinfra suite: one file for each area of `apply`, and one for the NICs."""
+"""The testinfra suite: the checks that `drift` shares, and what only a live host can be asked."""

@@ -1,8 +1,7 @@
-"""Each declared manager runs under its service and answers on its port, and each NIC holds its P_Keys."""
+"""Each declared manager runs under its service and answers on its port."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 import pytest
@@ -10,12 +9,9 @@ from testinfra.host import Host
 
 from fabricops.hosts.nics.locate import Location
 from fabricops.infiniband.opensm import settings
-from fabricops.infiniband.opensm.partitions_conf import FULL
 from fabricops.infiniband.opensm.reads import service_name
-from fabricops.infiniband.subnet.pkeys import describe_keys, memberships
 from fabricops.infiniband.subnet.sources.diags import MASTER, STANDBY, Commands, parse_sl2vl, parse_sminfo, parse_vlarb
-from fabricops.model.evidence import Evidence, Output, Unreadable
-from fabricops.model.sections.cabling import End
+from fabricops.model.evidence import Output, Unreadable
 from fabricops.model.sections.nodes import Nic, Node
 from fabricops.model.sections.subnet import Manager
 from fabricops.model.site import Fabric, Site
@@ -80,23 +76,3 @@ def test_virtual_lanes(host: Host, site: Site, nic: Nic, nic_location: Location)
     confirm([settings.lanes_by_level(classes)], list(lanes.values()), _APPLY)
     weights = parse_vlarb(_run(host, commands.table("vlarb", "0", nic.port)).stdout)
     confirm({"low": settings.lane_weights(classes), "high": {}}, weights, _APPLY)
-
-
-@pytest.mark.applies.with_args(lambda site, node: any(each.partitions is not None for each in _fabrics(site, node)))
-@pytest.mark.check("partition.keys")
-def test_pkeys(host: Host, host_files: Evidence, site: Site, node: Node, nic: Nic, nic_location: Location) -> None:
-    fabric, end = site.fabrics[nic.fabric], End(node.name, nic.name)
-    if fabric.partitions is None or "ACTIVE" not in host_files.text(f"{nic_location.port_folder}/state"):
-        pytest.skip("intent has no partitions here, or the port is not active")
-    partitions = settings.partitions_of(fabric)
-    own = {each.pkey: each.members.get(end) or settings.everyone_in(each) for each in partitions}
-    listing = host.run("cat %s/*", f"{nic_location.port_folder}/pkeys")
-    if listing.rc or not re.fullmatch(r"(0x[0-9a-f]{4}\n)+", listing.stdout):
-        raise Unreadable(f"the P_Key table cannot be read: {listing.stderr.strip()[:200]}")
-    seen = memberships({at: int(key, 16) for at, key in enumerate(listing.stdout.split()) if int(key, 16) & 0x7FFF})
-    if any(end == End(one.host, one.nic) for one in settings.managers_of(fabric)):
-        own.update({key: FULL for key, how in seen.items() if how == FULL})
-    # A partition that intent does not declare stays until --prune, and is drift's to report.
-    seen = {key: how for key, how in seen.items() if key in own}
-    wanted = {key: how for key, how in own.items() if how}
-    confirm(describe_keys(wanted, partitions), describe_keys(seen, partitions), _APPLY)
