@@ -3,21 +3,22 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-all test-slow test-extended lint docs bench setup
+.PHONY: demo test test-all test-slow lint docs bench setup
 
 demo: .venv/.installed
 	$(BIN)/fabricops demo
 
 test: lint
-	$(PYTEST) -m "not slow and not extended"
+	$(PYTEST) -m "not slow and not last"
 
-test-all: test test-slow
+test-all: export FABRICOPS_VERDICTS := $(CURDIR)/.pytest_cache/verdicts
+test-all: setup
+	rm -rf "$$FABRICOPS_VERDICTS" && mkdir -p "$$FABRICOPS_VERDICTS"
+	$(MAKE) test test-slow
+	$(BIN)/pytest -q -m last
 
 test-slow: setup
-	$(PYTEST) -m "slow and not extended" --durations=15
-
-test-extended: setup
-	$(PYTEST) -m extended --durations=15
+	$(PYTEST) -m slow --durations=15
 
 lint: setup
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fabricops.deploy.area import DevicesFailed, Reading
+from fabricops.deploy.area import DevicesFailed, Readback
 from fabricops.deploy.areas.firmware import FirmwareArea
 from fabricops.engine.plan import plan
 from fabricops.lab.firmware import burns, write_image
@@ -165,7 +165,7 @@ def test_apply_stops_with_a_request_for_a_power_cycle_and_plans_no_second_reboot
     def read():
         site = bench.lab.site
         facts = Facts(site, scope_of(site, ["n1"]), Snapshot(0, {"n1": read_lab_host(bench.lab, "n1")}))
-        return Reading(facts, plan(facts, only=["firmware"]))
+        return Readback(facts, plan(facts, only=["firmware"]))
 
     with bench.lab.edit("n1") as state:
         state["cards"][CARD]["needs_power_cycle"] = True

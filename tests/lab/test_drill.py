@@ -9,7 +9,7 @@ from fabricops.lab.drills import run as drill
 from fabricops.lab.drills import table as drill_table
 from fabricops.lab.drills.blame import Row, Unseen, known_rows
 from fabricops.lab.programs import LabError
-from fabricops.model.finding import Status
+from fabricops.model.finding import Report, Status
 from tests.support.cli import fabricops
 from tests.support.lab import faulted, require_level
 from tests.support.schemas import conforms
@@ -63,6 +63,13 @@ def test_a_miss_a_wrong_blame_and_a_false_alarm_all_fail_the_drill(mixed_drill, 
     result = mixed_drill.one(row)
     assert (result.detected, result.blamed, drill_table.exit_status([result])) == (detected, blamed, 1)
     assert " NO " in drill_table.text([result])
+
+
+def test_a_verdict_that_verify_lacks_fails_the_drill(mixed_drill, monkeypatch):
+    monkeypatch.setattr(drill, "verify", lambda *_: Report.of([]))
+    result = mixed_drill.one(Row("hca-missing", "nic.present"))
+    assert (result.detected, result.blamed, drill_table.exit_status([result])) == (True, True, 1)
+    assert "hca-missing: only drift: fail nic.present ib" in drill_table.text([result])
 
 
 @pytest.fixture(scope="module")

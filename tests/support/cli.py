@@ -6,6 +6,9 @@ import subprocess
 import sys
 from typing import NamedTuple
 
+_WATCHED = ["-P", os.path.join(os.path.dirname(__file__), "watching.py")]
+_PROGRAM = _WATCHED if "FABRICOPS_VERDICTS" in os.environ else ["-m", "fabricops"]
+
 
 class Result(NamedTuple):
     status: int
@@ -26,7 +29,7 @@ class Result(NamedTuple):
 def fabricops(*arguments, timeout=600, env=None, cwd=None, stdin=""):
     """Run a command. A traceback or a bug's exit status fails the test."""
     done = subprocess.run(
-        [sys.executable, "-m", "fabricops", *map(str, arguments)],
+        [sys.executable, *_PROGRAM, *map(str, arguments)],
         input=stdin,
         capture_output=True,
         text=True,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -25,6 +26,8 @@ from fabricops.model.scope import DRIFT
 from fabricops.model.snapshot import Snapshot
 from fabricops.system import process
 from fabricops.system.resources import resource
+from fabricops.verify.catalogue import shared_checks
+from fabricops.workflows.verify import verify
 from fabricops.workflows.workspace import Workspace
 
 _READ_TIMEOUT_S, _APPLY_TIMEOUT_S = 90, 1800
@@ -33,7 +36,10 @@ _ALARMS = (Status.FAIL, Status.UNKNOWN)
 
 
 class Result(NamedTuple):
-    """`findings` are those that the healthy lab did not have. A row that was left out says why in `not_run`."""
+    """`findings` are those that the healthy lab did not have. A row that was left out says why in `not_run`.
+
+    `disputed` has the verdicts that only one of `verify` and `drift` gave, under a check that they share.
+    """
 
     row: Row | Unseen
     where: str = ""
@@ -41,6 +47,7 @@ class Result(NamedTuple):
     findings: Sequence[Finding] = ()
     detected: bool = False
     blamed: bool = False
+    disputed: Sequence[str] = ()
     not_run: str | None = None
 
     @property
@@ -49,7 +56,7 @@ class Result(NamedTuple):
 
     @property
     def right(self) -> bool:
-        return not self.detected if self.false_alarm else self.detected and self.blamed
+        return not self.disputed and (not self.detected if self.false_alarm else self.detected and self.blamed)
 
 
 def run(patterns: Sequence[str], folder: Path | None, level: str | None, progress: Progress = SILENT) -> list[Result]:
@@ -164,6 +171,7 @@ class Drill:
         try:
             since = self._read(row.purpose, None, None)[0] if row.old else baseline
             snapshot, findings = self._read(row.purpose, JOB if row.job else None, since)
+            disputed = self._disputed([*target.split(","), *subjects])
         finally:
             injection.heal(lab, fault.name, target)
         if lab.level == FULL or any(
@@ -171,7 +179,23 @@ class Drill:
         ):
             self._baseline = None  # real counters stay grown, and a reboot voids the baseline
         new = [each for each in findings if (*each.key, each.status) not in self._usual]
-        return Result(row, self._name, target, new, *_verdict(row, subjects, new))
+        return Result(row, self._name, target, new, *_verdict(row, subjects, new), disputed)
+
+    def _disputed(self, subjects: Collection[str]) -> list[str]:
+        """Run `verify` and `drift` on the devices of these subjects, or on the whole site where they name none."""
+        workspace, checks = self._workspace, shared_checks()
+        site, devices = workspace.site, [subject.partition(":")[0] for subject in subjects]
+        nodes, switches = ([name for name in known if _matches(name, devices)] for known in (site.nodes, site.switches))
+        scope = select(site, nodes=nodes, switches=switches) if nodes or switches else select(site)
+        with ThreadPoolExecutor(1) as pool:
+            verified = pool.submit(verify, site, workspace.inventory, scope, (), _READ_TIMEOUT_S)
+            drifted = judge(Facts(site, scope, workspace.collect(scope)), checks=checks)
+        ids = {check.id for check in checks} | {"verify.suite"}
+        by_verify, by_drift = (
+            {f"{each.status} {' '.join(each.key).strip()}" for each in report.findings if each.check in ids}
+            for report in (verified.result().without_passes(), drifted)
+        )
+        return sorted(f"only {'verify' if each in by_verify else 'drift'}: {each}" for each in by_verify ^ by_drift)
 
     def require_health(self, when: str) -> Snapshot:
         self._baseline, findings = self._read(DRIFT, None, None)

@@ -31,7 +31,9 @@ def text(results: Sequence[Result]) -> str:
             ("-", "-", "-", result.not_run) if result.not_run else (result.target, *verdict, _raised(result.findings))
         )
         (alarms if result.false_alarm else faults).append((result.row.id, result.where or "-", *cells))
-    return "\n\n".join([*(aligned(rows) for rows in (faults, alarms) if rows[1:]), _tally(results)])
+    disputes = "\n".join(f"{result.row.id}: {verdict}" for result in results for verdict in result.disputed)
+    tables = (aligned(rows) for rows in (faults, alarms) if rows[1:])
+    return "\n\n".join(filter(None, [*tables, disputes, _tally(results)]))
 
 
 def document(results: Sequence[Result]) -> dict[str, Any]:
@@ -49,6 +51,7 @@ def _row(result: Result) -> dict[str, Any]:
         "target": result.target or None,
         "detected": result.detected if drilled else None,
         "blamed": result.blamed if drilled and not result.false_alarm else None,
+        "disputed": list(result.disputed),
         "reason": result.not_run,
         "findings": [
             {"check": each.check, "status": each.status.value, "subject": str(each.subject), "item": each.item}

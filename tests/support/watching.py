@@ -1,0 +1,39 @@
+"""Noting which verdicts each check gives while the tests run, as empty files in the folder $FABRICOPS_VERDICTS.
+
+Run as a script, this is `fabricops` itself, watched in the same way.
+"""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+
+from fabricops.engine import evaluate as engine
+
+FOLDER = os.environ.get("FABRICOPS_VERDICTS")
+
+
+@cache
+def _note(check, status):
+    Path(FOLDER, f"{check} {status}").touch()
+
+
+def _watched(check, facts, settings, evaluate=engine.evaluate):
+    for target, said in evaluate(check, facts, settings):
+        if hasattr(said, "status"):
+            _note(check.id, said.status.value)
+        else:
+            _note(check.id, "pass" if said.intended == said.running == said.after_reboot else "fail")
+        yield target, said
+
+
+if FOLDER:
+    for module in list(sys.modules.values()):
+        if module is not engine and getattr(module, "__dict__", {}).get("evaluate") is engine.evaluate:
+            module.evaluate = _watched
+    engine.evaluate = _watched
+
+if __name__ == "__main__":
+    from fabricops.cli.main import main
+
+    sys.exit(main())

@@ -1,0 +1,29 @@
+"""Every check has a passing, a failing and an unreadable case somewhere in the tests.
+
+`make test-all` notes the verdicts that the other tests draw from each check, and runs this file last.
+"""
+
+import os
+
+import pytest
+
+from fabricops.engine.catalogue import built_in_checks
+from tests.support.watching import FOLDER
+
+pytestmark = pytest.mark.last
+
+CASES = {"passing": {"pass"}, "failing": {"fail", "warn"}, "unreadable": {"unknown"}}
+# Verdicts that a check cannot give.
+NEVER = {
+    "passing": {"device.reachable", "waiver.expired"},  # an answer, or a waiver in force, proves nothing
+    "failing": {"device.reachable"},
+    "unreadable": {"waiver.expired"},  # it reads intent alone
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_check_has_this_case(case):
+    if not FOLDER:
+        pytest.skip("it judges a whole run of `make test-all`")
+    seen = {check for check, status in map(str.split, os.listdir(FOLDER)) if status in CASES[case]}
+    assert sorted({check.id for check in built_in_checks()} - seen) == sorted(NEVER[case])
