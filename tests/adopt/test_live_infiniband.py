@@ -7,7 +7,7 @@ from tests.support.importing import Imported, cables_by_address
 from tests.support.lab import faulted, running_lab
 from tests.support.schemas import conforms
 
-pytestmark = [pytest.mark.extended, pytest.mark.lab]
+pytestmark = [pytest.mark.slow, pytest.mark.lab]
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from tests.support.importing import Imported, cables_by_address
 from tests.support.lab import faulted, running_lab
 from tests.support.switches import PLATFORMS, only
 
-pytestmark = pytest.mark.extended
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 from tests.support.cli import fabricops
 from tests.support.lab import running_lab
 
-pytestmark = [pytest.mark.extended, pytest.mark.lab]
+pytestmark = [pytest.mark.slow, pytest.mark.lab]
 
 
 def test_a_real_capture_replays_under_opensm(corpus, tmp_path):

@@ -22,7 +22,7 @@ def one_leaf(count):
 
 @pytest.mark.parametrize(
     ("nodes", "trials"),
-    [(64, 60), *(pytest.param(n, min(t, 4096 // n * 3), marks=pytest.mark.extended) for n, t in TRIALS.items())],
+    [(64, 60), *(pytest.param(n, min(t, 4096 // n * 3), marks=pytest.mark.slow) for n, t in TRIALS.items())],
 )
 def test_the_simulation_meets_its_targets(nodes, trials):
     """On the first of each size's trials; `python -m benchmarks blame` runs all 1,000."""

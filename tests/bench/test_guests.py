@@ -88,7 +88,6 @@ def test_loss_under_incast_shows_in_the_real_counters(lab):
     assert result.json["counters"]["node1:rail0"]["out_of_seq_request"] > 0
 
 
-@pytest.mark.extended
 def test_a_guest_in_use_is_left_alone_and_ctrl_c_leaves_nothing(lab):
     def users(host):
         return [line for line in lab.must(host, "rdma resource show qp").splitlines() if " pid " in line]

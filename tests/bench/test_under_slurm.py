@@ -10,7 +10,7 @@ from tests.support.sites import write_tree
 from tests.support.slurm import job_state, submit
 from tests.support.traffic import StandIns, alarms, only_alarm
 
-pytestmark = [pytest.mark.extended, pytest.mark.lab]
+pytestmark = [pytest.mark.slow, pytest.mark.lab]
 
 SITE = """version: 1
 fabrics:

@@ -67,7 +67,6 @@ def without_the_timer(lab):
     lab.must("ctl", "systemctl start fabricops-drains.timer")
 
 
-@pytest.mark.extended  # Slurm races the job's start against its requeue
 @pytest.mark.usefixtures("without_the_timer")
 def test_a_job_sent_to_a_dead_rail_runs_elsewhere_and_the_node_returns(lab):
     def ran_again():

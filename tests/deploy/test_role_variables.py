@@ -11,7 +11,7 @@ from tests.support.host_site import intent
 from tests.support.lab import running_lab
 from tests.support.sites import write_tree
 
-pytestmark = [pytest.mark.slow, pytest.mark.lab, pytest.mark.extended]
+pytestmark = [pytest.mark.slow, pytest.mark.lab]
 HOST = "n1"
 
 

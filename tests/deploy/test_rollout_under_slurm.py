@@ -232,7 +232,6 @@ main()
 """
 
 
-@pytest.mark.extended
 def test_killed_at_each_journal_step_it_resumes_and_burns_no_card_twice(lab, tmp_path):
     want(lab)
     plan, deaths = tmp_path / "plan.json", tmp_path / "deaths"

@@ -9,7 +9,7 @@ from tests.support.lab import running_lab
 from tests.support.sites import write_tree
 from tests.support.tools import require
 
-pytestmark = [pytest.mark.extended, pytest.mark.lab]
+pytestmark = [pytest.mark.slow, pytest.mark.lab]
 HOST = "n1"
 REST = "modules: {mlx5_core: {prof_sel: 2}}, open_files: 262144, ipoib: {mtu: 4092}"
 SLURM = "rollout: {scheduler: slurm, controller: n1}"

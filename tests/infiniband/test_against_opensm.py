@@ -13,7 +13,7 @@ from fabricops.system.process import run
 from tests.support.lab import require_level, wait_for
 from tests.support.subnet import RECORDING, damaged
 
-pytestmark = [pytest.mark.lab, pytest.mark.extended]
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 TOPOLOGY = """caguid=0x10
 Ca 1 "manager" # "manager"

@@ -13,7 +13,7 @@ from fabricops.workflows.workspace import Workspace
 from tests.support.cli import fabricops
 from tests.support.lab import running_lab, wait_for
 
-pytestmark = [pytest.mark.lab, pytest.mark.extended]
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 OPENSMD = """[Service]
 ExecStart=/usr/sbin/opensm

@@ -30,7 +30,7 @@ def test_an_image_is_printed_as_intent_names_it_and_a_card_takes_it(start_lab):
 
 
 @pytest.mark.lab
-@pytest.mark.extended
+@pytest.mark.slow
 @pytest.mark.timeout(1200)
 def test_the_manuals_rehearsal_ends_with_a_fit_node(start_lab):
     section = (REPOSITORY / "docs/lab.md").read_text().partition("### Rehearsing a firmware burn")[2]

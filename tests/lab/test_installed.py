@@ -32,9 +32,8 @@ def commit_working_files(folder):
     run(git, "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-qm", "test", cwd=folder)
 
 
-@pytest.mark.parametrize(
-    "way", [pytest.param("wheel", marks=pytest.mark.slow), pytest.param("git", marks=pytest.mark.extended)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["wheel", "git"])
 def test_the_full_demo_runs(way, tmp_path):
     require_level("full")
     source, programs = tmp_path / "source", tmp_path / "environment" / "bin"

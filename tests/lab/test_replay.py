@@ -46,7 +46,7 @@ def test_a_real_fabric_comes_back_cable_for_cable(corpus, tmp_path):
     assert (routes.status, routes.json["summary"]["unreachable_pairs"]) == (0, 0)
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_a_routing_and_a_partition_change_are_rehearsed(tmp_path):
     with running_lab("infiniband", "full", boot=[]) as original:
         (tmp_path / "capture").write_text(original.must("sm1", "ibnetdiscover"))

@@ -19,9 +19,7 @@ ARGUMENTS = ("--base-config", ".config/molecule/config.yml", "test", "--destroy=
 
 @pytest.mark.slow
 @pytest.mark.lab
-@pytest.mark.parametrize(
-    "scenario", [name if name == "opensm" else pytest.param(name, marks=pytest.mark.extended) for name in SCENARIOS]
-)
+@pytest.mark.parametrize("scenario", SCENARIOS)
 def test_scenario(scenario, tmp_path):
     require_level("full")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
