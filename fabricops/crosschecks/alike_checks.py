@@ -6,8 +6,8 @@ import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from fabricops.hosts.gpus.checks import driver_version, each_nvidia_node
 from fabricops.hosts.nics.targets import NicTarget, each_nic
-from fabricops.hosts.pcie.gpu_checks import driver_version, each_nvidia_node
 from fabricops.model.check import check
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts, NodeTarget

@@ -28,6 +28,7 @@ FEATURES = (
     Feature("hosts.nics", on_node=True),
     Feature("hosts.links", on_node=True),
     Feature("hosts.pcie", on_node=True),
+    Feature("hosts.gpus", on_node=True),
     Feature("hosts.ip", on_node=True),
     Feature("hosts.driver", on_node=True),
     Feature("hosts.firmware"),

@@ -16,7 +16,7 @@ from fabricops.model.evidence import Evidence
 from fabricops.probe import recorder
 from tests.support.hosts import having, read_host, read_lab_host, verdicts, with_entry
 
-PACKAGES = ("hosts.ip", "hosts.links", "hosts.nics", "hosts.pcie", "hosts.diagnostics", "jobs")
+PACKAGES = ("hosts.ip", "hosts.links", "hosts.nics", "hosts.pcie", "hosts.gpus", "hosts.diagnostics", "jobs")
 CHECKS = checks_in([*check_modules(each for each in FEATURES if each.package in PACKAGES), alike_checks])
 OF_THE_JOB = {"purpose": "preflight", "job": JOB}
 NOISE = "\x00\xff<html> 7 ¿"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from fabricops.hosts.gpus.reads import GPU_DRIVER_OPTIONS, KERNEL_RELEASE
 from fabricops.hosts.nics.locate import INTERFACES
 from fabricops.hosts.nics.reads import DRIVER_TAINT, VENDOR_STACK
-from fabricops.hosts.pcie.reads import GPU_DRIVER_OPTIONS, KERNEL_RELEASE
 from fabricops.hosts.reading import by_node_type, config_files, lines_with, located, selectors
 from fabricops.probe.recorder import attempt
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from fabricops.hosts.driver import parse as text
 from fabricops.hosts.driver import reads as read
-from fabricops.hosts.pcie.reads import GPU_DRIVER_OPTIONS, KERNEL_RELEASE
+from fabricops.hosts.gpus.reads import GPU_DRIVER_OPTIONS, KERNEL_RELEASE
 from fabricops.hosts.reading import config_files
 from fabricops.model.evidence import Evidence, Inapplicable
 from fabricops.model.facts import Facts, NodeTarget, each_node

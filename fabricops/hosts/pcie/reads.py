@@ -1,14 +1,26 @@
-"""The PCIe links, ACS and IOMMU of the declared NICs and of the GPUs, and the state of the GPUs' driver."""
+"""The GPUs on the PCI bus, and the PCIe links, ACS and IOMMU of those and of the declared NICs."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
 import os
+import threading
 
-from fabricops.hosts.nics.locate import PCI_DEVICES
-from fabricops.hosts.pcie.tree import ACCELERATORS, NVIDIA, bridges_to_nearest, gpu_chains, links_of, nic_chain
-from fabricops.hosts.reading import by_node_type, find_process, lines_with, located, peek, selectors
+from fabricops.hosts.nics.locate import PCI_DEVICES, RDMA_DEVICES
+from fabricops.hosts.pcie.tree import (
+    ACCELERATORS,
+    AMD,
+    NO_ANSWER,
+    NVIDIA,
+    bridges_to_nearest,
+    chain_of,
+    direct_paths,
+    gpu_chains,
+    links_of,
+    nic_chain,
+)
+from fabricops.hosts.reading import by_node_type, located, peek, selectors
 from fabricops.probe.recorder import attempt
 
 TYPE_CHECKING = False
@@ -21,63 +33,73 @@ if TYPE_CHECKING:
     from fabricops.model.site import Site
     from fabricops.probe.recorder import Recorder
 
-ACS_CONTROLS = "ACS controls"
-FABRIC_MANAGER = "nv-fabricmanager"
-FABRIC_MANAGER_VERSION = (FABRIC_MANAGER, "--version")
-GPU_DRIVER = "/proc/driver/nvidia/version"
-GPU_DRIVER_OPTIONS = "/proc/driver/nvidia/params"
-KERNEL_RELEASE = "/proc/sys/kernel/osrelease"
-KERNEL_LOG = ("dmesg",)
-PEER_MEMORY = ("/sys/module/nvidia_peermem/version", "/sys/kernel/mm/memory_peers/nv_mem/version")
-SLOWDOWNS = ("hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown", "sw_thermal_slowdown")
-THROTTLING = (
-    "nvidia-smi",
-    f"--query-gpu=pci.bus_id,{','.join(f'clocks_throttle_reasons.{name}' for name in SLOWDOWNS)}",
-    "--format=csv,noheader",
-)
+ACS_CONTROLS, FURTHER_LINKS = "ACS controls", "further PCIe links of cards"
+POWER_STATUS = "power/runtime_status"
 
 # By vendor, the classes of its GPUs: 3D and VGA controllers; AMD's Instinct cards are accelerators or "other" displays.
-_GPU_CLASSES = {NVIDIA: ("0x0302", "0x0300"), "0x1002": ("0x1200", "0x0380")}
-_NVSWITCH_CLASS = "0x0680"
+_GPU_CLASSES = {NVIDIA: ("0x0302", "0x0300"), AMD: ("0x1200", "0x0380")}
+_NVSWITCH_CLASS, _INFINIBAND_CLASS, _NETWORK_CLASS = "0x0680", "0x0207", "0x02"
+_MELLANOX, _DMA_FUNCTION = "0x15b3", "0x2100"
 _EXTENDED_CAPABILITIES, _ACS_CAPABILITY, _MOST_CAPABILITIES = 0x100, 0x000D, 480
-_TOOL_TIMEOUT_S = 15
+_SEARCHING = threading.Lock()
 
 
 def requests(site: Site, scope: Scope) -> dict[str, Any]:
-    return by_node_type(
-        site,
-        scope,
-        lambda kind: {"nics": selectors(site, scope, kind), "vm": kind.platform == "vm", "gpudirect": kind.gpudirect},
-    )
+    return by_node_type(site, scope, lambda kind: {"nics": selectors(site, scope, kind), "vm": kind.platform == "vm"})
 
 
 def read(host: Recorder, parameters: dict[str, Any]) -> None:
-    host.keep_note(ACCELERATORS, lambda: _accelerators(host))
+    keep_accelerators(host)
     gpus: tuple[Chain, ...] = ()
     with attempt():
         gpus = gpu_chains(host)
+    for *_, gpu in gpus:
+        with attempt():
+            if host.maybe_text(f"{PCI_DEVICES}/{gpu}/current_link_width") == NO_ANSWER:
+                host.keep(f"{PCI_DEVICES}/{gpu}", [POWER_STATUS])
     if not parameters["vm"]:
         _read_tree(host, [at for _, at in located(host, parameters["nics"])], gpus)
-    found = host.note(ACCELERATORS)
-    if any(gpu["driver"] == "nvidia" for gpu in found["gpus"]):
-        _read_gpu_driver(host, parameters["gpudirect"], bool(found["nvswitches"]))
+
+
+def keep_accelerators(host: Recorder) -> None:
+    """The bus is searched once, by whichever reading comes first."""
+    with _SEARCHING:
+        if ACCELERATORS not in host.record["notes"]:
+            host.keep_note(ACCELERATORS, lambda: _accelerators(host))
+
+
+def _path(host: Recorder, folder: str) -> str:
+    return os.path.realpath(host.local_path(folder)).removeprefix(host.local_path(""))
+
+
+def _device_id(host: Recorder, folder: str) -> str:
+    with contextlib.suppress(FileNotFoundError):
+        return peek(host, f"{folder}/device")
+    return ""
 
 
 def _accelerators(host: Recorder) -> dict[str, Any]:
-    gpus, nvswitches = [], 0
+    """The GPUs, the number of NVSwitches, and of ConnectX cards the InfiniBand functions and Data Direct's."""
+    found: dict[str, Any] = {"gpus": [], "nvswitches": 0, "infiniband": [], "dma": []}
     for address in sorted(os.listdir(host.local_path(PCI_DEVICES))):
         folder = f"{PCI_DEVICES}/{address}"
         with contextlib.suppress(FileNotFoundError):
             vendor = peek(host, f"{folder}/vendor")
-            if vendor not in _GPU_CLASSES:
+            if vendor not in (NVIDIA, AMD, _MELLANOX):
                 continue
             kind, place = peek(host, f"{folder}/class")[:6], host.local_path(folder)
-            nvswitches += vendor == NVIDIA and kind == _NVSWITCH_CLASS
-            if kind in _GPU_CLASSES[vendor] and not os.path.exists(f"{place}/physfn"):
+            if vendor == _MELLANOX:
+                if kind == _INFINIBAND_CLASS:
+                    found["infiniband"].append(address)
+                elif not kind.startswith(_NETWORK_CLASS) and _device_id(host, folder) == _DMA_FUNCTION:
+                    found["dma"].append(_path(host, folder))
+            elif kind in _GPU_CLASSES[vendor] and not os.path.exists(f"{place}/physfn"):
                 driver = os.readlink(f"{place}/driver") if os.path.islink(f"{place}/driver") else ""
-                path = os.path.realpath(place).removeprefix(host.local_path(""))
-                gpus.append({"path": path, "vendor": vendor, "driver": driver.rpartition("/")[2]})
-    return {"gpus": gpus, "nvswitches": nvswitches}
+                ids = {"vendor": vendor, "device": _device_id(host, folder)}
+                found["gpus"].append({"path": _path(host, folder), **ids, "driver": driver.rpartition("/")[2]})
+            else:
+                found["nvswitches"] += vendor == NVIDIA and kind == _NVSWITCH_CLASS
+    return found
 
 
 def _read_tree(host: Recorder, nics: list[Location], gpus: tuple[Chain, ...]) -> None:
@@ -85,22 +107,50 @@ def _read_tree(host: Recorder, nics: list[Location], gpus: tuple[Chain, ...]) ->
     for at in nics:
         with attempt():
             chain = nic_chain(at)
-            _read_links(host, chain, ("speed", "width"))
+            _read_links(host, chain)
             bridges.update(bridges_to_nearest(chain, gpus))
             if chain and gpus:
                 host.keep(f"{PCI_DEVICES}/{at.pci}", ["numa_node", "iommu_group/type"])
                 host.maybe_link(f"{PCI_DEVICES}/{at.pci}/iommu")
     for chain in gpus:
-        _read_links(host, chain, ("width",))
+        _read_links(host, chain)
         host.keep(f"{PCI_DEVICES}/{chain[-1]}", ["numa_node"])
+        if len(chain) == 2:
+            host.keep(f"{PCI_DEVICES}/{chain[0]}", ["current_link_width"])
+    with attempt():
+        for dma, gpu, ports in direct_paths(host) if gpus else ():
+            bridges.update(ports)
+            host.maybe_link(f"{PCI_DEVICES}/{dma}/iommu_group")
+            host.maybe_link(f"{PCI_DEVICES}/{gpu}/iommu_group")
     host.keep_note(ACS_CONTROLS, lambda: {bridge: _acs_control(host, bridge) for bridge in sorted(bridges)})
+    host.keep_note(FURTHER_LINKS, lambda: _further_links(host))
+    with attempt():
+        for at in nics:
+            for path in host.note(FURTHER_LINKS).get(at.device, ()):
+                _read_links(host, chain_of(path))
 
 
-def _read_links(host: Recorder, chain: Chain, qualities: tuple[str, ...]) -> None:
+def _read_links(host: Recorder, chain: Chain) -> None:
     for upper, lower in links_of(chain):
-        host.keep(f"{PCI_DEVICES}/{lower}", [f"{of}_link_{name}" for of in ("current", "max") for name in qualities])
-        if upper:
-            host.keep(f"{PCI_DEVICES}/{upper}", [f"max_link_{name}" for name in qualities])
+        host.keep(f"{PCI_DEVICES}/{lower}", ["current_link_speed", "current_link_width"])
+        for end in (upper, lower) if upper else (lower,):
+            host.keep(f"{PCI_DEVICES}/{end}", ["max_link_speed", "max_link_width"])
+
+
+def _further_links(host: Recorder) -> dict[str, list[str]]:
+    """For each RDMA device whose chip has several PCIe links, the path of a function on each of the others."""
+    chips: dict[str, list[str]] = {}
+    with contextlib.suppress(FileNotFoundError):
+        for device in sorted(os.listdir(host.local_path(RDMA_DEVICES))):
+            with contextlib.suppress(OSError):
+                chips.setdefault(peek(host, f"{RDMA_DEVICES}/{device}/sys_image_guid"), []).append(device)
+    further = {}
+    for devices in (devices for guid, devices in chips.items() if len(devices) > 1 and guid.strip("0:")):
+        paths = {device: _path(host, f"{RDMA_DEVICES}/{device}/device") for device in devices}
+        by_port = {path.rpartition("/")[0]: path for path in reversed(paths.values()) if len(chain_of(path)) > 1}
+        for device, own in paths.items() if len(by_port) > 1 else ():
+            further[device] = sorted(path for port, path in by_port.items() if port != own.rpartition("/")[0])
+    return further
 
 
 def _acs_control(host: Recorder, bridge: str) -> int | None:
@@ -122,16 +172,3 @@ def _acs_control(host: Recorder, bridge: str) -> int | None:
             if header == 0xFFFFFFFF or offset < _EXTENDED_CAPABILITIES:
                 break
     raise OSError(errno.EIO, f"the configuration of {bridge} is garbled")
-
-
-def _read_gpu_driver(host: Recorder, gpudirect: str | None, has_nvswitch: bool) -> None:
-    host.keep("", [path[1:] for path in (KERNEL_RELEASE, GPU_DRIVER, GPU_DRIVER_OPTIONS, *PEER_MEMORY)])
-    with attempt():
-        if gpudirect == "peermem" and not any(host.maybe_text(path) is not None for path in PEER_MEMORY):
-            host.keep_output(KERNEL_LOG, _TOOL_TIMEOUT_S, lines_with("peer_memory_client"))
-    if has_nvswitch:
-        host.keep_note(FABRIC_MANAGER, lambda: find_process(host, FABRIC_MANAGER))
-        with attempt():
-            if not host.note(FABRIC_MANAGER):
-                host.keep_output(FABRIC_MANAGER_VERSION, _TOOL_TIMEOUT_S)
-    host.keep_output(THROTTLING, _TOOL_TIMEOUT_S)

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     Chain = tuple[str, ...]
 
 ACCELERATORS = "accelerators"
-NVIDIA = "0x10de"
+NVIDIA, AMD = "0x10de", "0x1002"
+# A device that has left the bus keeps its place in sysfs, and every register of it reads as all ones.
+NO_ANSWER = "63"
 
 
 # Nodes of one type have the same tree, so these are worked out once for thousands.
@@ -58,3 +60,16 @@ def bridges_to_nearest(nic: Chain, gpus: tuple[Chain, ...]) -> list[str]:
     depth = max(depths.values(), default=0)
     ends = [nic, *(gpu for gpu, shared in depths.items() if shared == depth)] if depth >= 2 else []
     return sorted({bridge for chain in ends for bridge in chain[depth:-1]})
+
+
+def direct_paths(evidence: Evidence) -> list[tuple[str, str, Chain]]:
+    """Data Direct: each DMA function of a ConnectX card, and the GPU on its switch.
+
+    With them come the three ports whose ACS counts: those above the function and above the GPU, and the root port.
+    """
+    paths = []
+    for dma in map(chain_of, evidence.note(ACCELERATORS).get("dma", ())):
+        depth, gpu = max(((shared_depth(dma, gpu), gpu) for gpu in gpu_chains(evidence)), default=(0, dma))
+        if depth >= 2:
+            paths.append((dma[-1], gpu[-1], (dma[depth], gpu[depth], dma[0])))
+    return paths

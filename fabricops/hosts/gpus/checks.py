@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from fabricops.hosts.pcie import reads as read
+from fabricops.hosts.gpus import reads as read
+from fabricops.hosts.pcie.checks import is_off_the_bus
 from fabricops.hosts.pcie.tree import ACCELERATORS, NVIDIA
+from fabricops.hosts.releases import never_read, require_read
 from fabricops.model.check import check
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.facts import Facts, NodeTarget, each_node
@@ -20,35 +22,54 @@ _BUS_ID = re.compile(r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7]")
 _NO_ANSWER = ("[N/A]", "N/A", "[Not Supported]")
 
 
-def each_nvidia_node(facts: Facts) -> list[NodeTarget]:
-    """The nodes on which NVIDIA's driver has a GPU. Where intent needs one, `gpu.present` speaks for the others."""
+def gpu_driver_of(evidence: Evidence) -> str | None:
+    """`nvidia` or `amdgpu`, where one of them has a GPU."""
+    drivers = {gpu["driver"] for gpu in evidence.note(ACCELERATORS)["gpus"]}
+    return next((name for name in ("nvidia", "amdgpu") if name in drivers), None)
+
+
+def each_gpu_node(facts: Facts) -> list[NodeTarget]:
+    """The nodes on which a driver has a GPU. Where intent needs one, `gpu.present` speaks for the others."""
     hosts = []
     for host in facts.memo(each_node):
         with contextlib.suppress(Unreadable, Inapplicable):
-            if any(gpu["driver"] == "nvidia" for gpu in host.evidence.note(ACCELERATORS)["gpus"]):
+            if gpu_driver_of(host.evidence):
                 hosts.append(host)
     return hosts
+
+
+def each_nvidia_node(facts: Facts) -> list[NodeTarget]:
+    return [host for host in facts.memo(each_gpu_node) if gpu_driver_of(host.evidence) == "nvidia"]
+
+
+def _with_gpus(facts: Facts) -> set[NodeTarget]:
+    return set(facts.memo(each_gpu_node))
 
 
 @check("gpu.present", over=each_node, vital=True)
 def gpu_present(host: NodeTarget) -> Outcome | None:
     """A node has the `gpus` of its type, or at least one if the type has `gpudirect`, and each has a driver.
 
-    Reads: /sys/bus/pci/devices.
+    Reads: /sys/bus/pci/devices. A GPU that fell off the bus (Xid 79) stays listed there, with a link of width 63: that
+    fails also where the type names no GPUs.
 
     Why: a GPU that left the bus, or a driver that was not built for a new kernel, fails a job as the network would.
 
-    Next: look for NVRM in the kernel's log; power cycle the host, or build the driver for this kernel.
+    Next: look for NVRM or amdgpu in the kernel's log; power cycle the host, or build the driver for this kernel.
     """
     kind = host.node.type
-    if not kind.needs_gpus:
+    if not kind.needs_gpus and (kind.gpus == 0 or host not in host.facts.memo(_with_gpus)):
         return None
     gpus = host.evidence.note(ACCELERATORS)["gpus"]
     expected = f"{kind.gpus} GPUs" if kind.gpus else "a GPU"
     symptoms = Explains(("gpu.*",), (host.node.name,))
+    fix = "look for NVRM or amdgpu in the kernel's log, and power cycle the host"
+    if lost := [at for at in (gpu["path"].rpartition("/")[2] for gpu in gpus) if is_off_the_bus(host.evidence, at)]:
+        return failed(expected, f"{', '.join(lost)} fell off the bus", fix, explains=symptoms)
+    if not kind.needs_gpus:
+        return None
     if len(gpus) < (kind.gpus or 1):
         host.evidence.require_live("every GPU")
-        fix = "look for NVRM in the kernel's log, and power cycle the host"
         return failed(expected, f"{len(gpus)} on the PCI bus", fix, explains=symptoms)
     wrong = [gpu for gpu in gpus if not gpu["driver"] or (gpu["vendor"] == NVIDIA and gpu["driver"] == "nouveau")]
     if len(gpus) - len(wrong) < (kind.gpus or len(gpus)):
@@ -72,43 +93,68 @@ def driver_version(evidence: Evidence) -> str:
     return version
 
 
-def _against_dmabuf(evidence: Evidence) -> str | None:
+def has_peer_memory(evidence: Evidence) -> bool:
+    """As NCCL and RCCL decide it."""
+    if gpu_driver_of(evidence) == "nvidia":
+        return any(evidence.maybe_text(path) is not None for path in read.PEER_MEMORY)
+    require_read(evidence, "files", read.AMD_PEER_MEMORY[0])
+    registered = any(evidence.maybe_text(path) is not None for path in read.AMD_PEER_MEMORY)
+    return registered or bool(evidence.note(read.PEER_MEMORY_SYMBOL))
+
+
+def against_dmabuf(evidence: Evidence) -> str | None:
     """Why DMA-BUF cannot be used."""
-    if "Open Kernel Module" not in _driver_line(evidence):
+    amd = gpu_driver_of(evidence) == "amdgpu"
+    if not amd and "Open Kernel Module" not in _driver_line(evidence):
         return "the GPU driver is the proprietary one"
     release = evidence.text(read.KERNEL_RELEASE)
     match = re.match(r"(\d{1,3})\.(\d{1,3})", release)
     if not match:
         raise Unreadable(f"{release[:60]!r} is not a kernel release")
-    return f"kernel {release} is older than 5.12" if (int(match[1]), int(match[2])) < _DMABUF_KERNEL else None
+    if (int(match[1]), int(match[2])) < _DMABUF_KERNEL:
+        return f"kernel {release} is older than 5.12"
+    if not amd:
+        return None
+    path = read.kernel_configuration(release)
+    options = evidence.maybe_text(path)
+    if options is None:
+        raise Inapplicable(f"there is no {path} to tell whether the kernel can do DMA-BUF")
+    lacking = [name for name in read.DMABUF_OPTIONS if f"{name}=y" not in options.splitlines()]
+    return f"kernel {release} was built without {' and '.join(lacking)}" if lacking else None
 
 
-@check("gpu.direct", over=each_nvidia_node)
+@check("gpu.direct", over=each_gpu_node)
 def gpu_direct(host: NodeTarget) -> Outcome | None:
     """GPUDirect RDMA is available the way that the type's `gpudirect` names. Without that key, lacking both warns.
 
-    Reads: for peermem, whether the module is loaded, and if not the kernel's log. For dmabuf, that the GPU driver is
-    the open one and the kernel is 5.12 or later.
+    Reads: for peermem, whether NVIDIA's module is loaded, and if not the kernel's log; with AMD's GPUs, whether the
+    RDMA stack takes peer memory. For dmabuf, that the kernel is 5.12 or later, and that NVIDIA's driver is the open
+    one; with AMD's GPUs, that the kernel has the two options that RCCL looks for in /boot.
 
     Why: without it every byte is copied through the host's memory, and nothing says so.
 
-    Next: `modprobe nvidia_peermem`, and list it in /etc/modules-load.d; or install the open GPU driver.
+    Next: `modprobe nvidia_peermem`, and list it in /etc/modules-load.d; or install the open GPU driver. With AMD's
+    GPUs, install the NIC vendor's peer memory module, or a kernel with those options.
     """
     wanted, evidence = host.node.type.gpudirect, host.evidence
     if wanted == "none" or not any(nic.rail is not None for nic in host.node.type.nics.values()):
         return None
-    peermem = any(evidence.maybe_text(path) is not None for path in read.PEER_MEMORY)
+    peermem, amd = has_peer_memory(evidence), gpu_driver_of(evidence) == "amdgpu"
     if peermem and wanted != "dmabuf":
         return passed("peermem", expected=wanted)
     if wanted == "peermem":
-        evidence.require_live(read.PEER_MEMORY[0])
+        evidence.require_live("the peer memory module")
+        if amd:
+            fix = "load the NIC vendor's peer memory module, such as ib_peer_mem, before amdgpu; or use dmabuf"
+            return failed("peermem", "the RDMA stack takes no peer memory", fix)
         return _without_peermem(host)._replace(
             explains=Explains(("driver.modules module nvidia_peermem",), (host.node.name,))
         )
-    obstacle = _against_dmabuf(evidence)
+    obstacle = against_dmabuf(evidence)
     if obstacle is None:
         return passed("dmabuf", expected=wanted)
-    fix = "install the open GPU driver on kernel 5.12 or later, or use nvidia_peermem and say so in intent"
+    remedy = "boot a kernel that has it" if amd else "install the open GPU driver on kernel 5.12 or later"
+    fix = f"{remedy}, or use {'peer memory' if amd else 'nvidia_peermem'} and say so in intent"
     if peermem:
         return warned("dmabuf", "peermem", fix, evidence=obstacle)
     return (failed if wanted else warned)(wanted or "peermem or dmabuf", "no GPUDirect", fix, evidence=obstacle)
@@ -166,21 +212,27 @@ def gpu_ibgda(host: NodeTarget) -> Outcome | None:
 
 @check("gpu.fabric-manager", over=each_nvidia_node)
 def gpu_fabric_manager(host: NodeTarget) -> Outcome | None:
-    """On a node with NVSwitches on its PCI bus, the GPU fabric manager runs.
+    """On a node with NVSwitches, the GPU fabric manager runs.
 
-    Reads: the processes; if it is not among them, its version and the driver's. It exits when those differ.
+    Reads: the processes; if it is not among them, its version and the driver's. It exits when those differ. The
+    NVSwitches of B200 and B300 are not on the PCI bus: the GPUs' model shows them, or a ConnectX function with SW_MNG
+    in its product data.
 
     Why: CUDA fails with error 802, which gets blamed on the network.
 
     Next: install the version that matches the driver, hold the two together, and start nvidia-fabricmanager.
     """
     evidence = host.evidence
-    if not evidence.note(ACCELERATORS)["nvswitches"]:
+    on_the_bus = evidence.note(ACCELERATORS)["nvswitches"]
+    if not on_the_bus and (
+        never_read(evidence, "notes", read.NVSWITCH_BRIDGE) or not evidence.note(read.NVSWITCH_BRIDGE)
+    ):
         return None
     if evidence.note(read.FABRIC_MANAGER):
         return passed("running")
     evidence.require_live("the list of processes")
     observed, fix = "not running", "start nvidia-fabricmanager, and read its log"
+    fix += "" if on_the_bus else "; on this board it needs nvlsm and the module ib_umad"
     with contextlib.suppress(Unreadable, Inapplicable):
         driver = driver_version(evidence)
         output = evidence.maybe_run(read.FABRIC_MANAGER_VERSION)

@@ -1,0 +1,1 @@
+"""GPUs and their drivers, as far as the fabric depends on them."""
