@@ -67,7 +67,7 @@ def direct_paths(evidence: Evidence) -> list[tuple[str, str, Chain]]:
 
     With them come the three ports whose ACS counts: those above the function and above the GPU, and the root port.
     """
-    paths = []
+    paths: list[tuple[str, str, Chain]] = []
     for dma in map(chain_of, evidence.note(ACCELERATORS).get("dma", ())):
         depth, gpu = max(((shared_depth(dma, gpu), gpu) for gpu in gpu_chains(evidence)), default=(0, dma))
         if depth >= 2:
