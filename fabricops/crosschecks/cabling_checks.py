@@ -13,7 +13,7 @@ from fabricops.infiniband.subnet.naming import NamedSubnet, name_subnet
 from fabricops.model.check import check
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import FabricTarget, Facts, each_fabric
-from fabricops.model.finding import Explains, Outcome, Subject, failed
+from fabricops.model.finding import Explains, Loss, Outcome, Status, Subject, failed
 from fabricops.model.scope import DRIFT
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.site import Fabric
@@ -79,8 +79,9 @@ def cable_peer(target: CablingTarget) -> Iterator[Outcome]:
             verdict = target.comparison.judge(cable)
             if outcome := _judged(target, verdict):
                 subject = Subject(target.fabric.name, *cable.a)
+                lost = Loss() if outcome.status is Status.FAIL else None
                 yield _with_symptoms(target, verdict, outcome)._replace(
-                    subject=subject, affects=target.reach.affected_by(cable)
+                    subject=subject, affects=target.reach.affected_by(cable), lost=lost
                 )
 
 

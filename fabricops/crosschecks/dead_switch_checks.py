@@ -12,7 +12,7 @@ from fabricops.infiniband.subnet.sources.view import subnet_view
 from fabricops.model.check import check
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import FabricTarget, Facts, each_fabric
-from fabricops.model.finding import Explains, Outcome, Subject, failed
+from fabricops.model.finding import Explains, Loss, Outcome, Subject, failed
 from fabricops.model.sections.cabling import End
 from fabricops.model.site import Fabric
 from fabricops.switches.reading import switch_state
@@ -68,4 +68,5 @@ def switch_alive(target: FabricTarget) -> Iterator[Outcome]:
                 subject=Subject(fabric.name, name),
                 affects=facts.memo(Reach, fabric.name).below(name),
                 explains=Explains(_SYMPTOMS, {name, *(str(end) for pair in pairs for end in pair)}),
+                lost=Loss(),
             )

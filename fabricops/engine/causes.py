@@ -12,11 +12,12 @@ SEVERITY = {Status.SKIPPED: 0, Status.PASS: 0, Status.WAIVED: 1, Status.WARN: 2,
 
 
 class Raised(NamedTuple):
-    """A finding that is no pass or skip, with what its check says of it."""
+    """A finding that is no pass or skip, with what its check says of it. `is_loss`: it is itself lost capacity."""
 
     finding: Finding
     vital: bool
     explains: Explains | None
+    is_loss: bool = False
 
 
 def fold_causes(raised: list[Raised]) -> list[Raised]:
@@ -62,5 +63,6 @@ def _with_symptoms(cause: Raised, symptoms: list[Raised]) -> Raised:
     unread = (each.finding.affects for each in symptoms if each.finding.status is Status.UNKNOWN)
     obscures = set(finding.obscures).union(*unread, *(each.finding.obscures for each in symptoms))
     subjects = {subject for each in symptoms for subject in (each.finding.subject, *each.finding.symptoms)}
-    folded = finding._replace(affects=affects, evidence=evidence, obscures=obscures, symptoms=subjects)
-    return Raised(folded, vital, cause.explains)
+    lost = (*finding.lost, *(loss for each in symptoms for loss in each.finding.lost))
+    folded = finding._replace(affects=affects, evidence=evidence, obscures=obscures, symptoms=subjects, lost=lost)
+    return cause._replace(finding=folded, vital=vital)

@@ -1,12 +1,14 @@
-"""Facts to a Report: every check, then common causes, then waivers."""
+"""Facts to a Report: every check, then common causes, then waivers, then the checks that weigh those findings."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fabricops.engine.catalogue import all_checks, settings_of
 from fabricops.engine.causes import SEVERITY, Raised, fold_causes
+from fabricops.engine.coverage import not_checked, oldest_evidence
 from fabricops.engine.evaluate import evaluate, finding_of
+from fabricops.engine.losses import for_a_job, losses_of
 from fabricops.engine.waivers import apply_waivers
 from fabricops.model.change import Comparison, Impact
 from fabricops.model.check import Check
@@ -16,40 +18,78 @@ from fabricops.model.hostlist import natural_key
 from fabricops.model.scope import DRIFT
 
 _QUIET = (Status.PASS, Status.SKIPPED)
+_UNTOLD = (Status.SKIPPED, Status.UNKNOWN)
+_CAPACITY = "path.capacity"
 _NOT_SET = "not set"
 
 
 def judge(facts: Facts, *, keep_all: bool = False, checks: Iterable[Check] | None = None) -> Report:
     """Judge a snapshot. Passes and skips are counted, and with `keep_all` also listed."""
-    counts = dict.fromkeys(Status, 0)
-    quiet: dict[tuple[str, str, str], Finding] = {}
-    raised: dict[tuple[str, str, str], Raised] = {}
-    passed: set[Subject] = set()
-    purpose = facts.scope.purpose
-    for check in all_checks(facts.site.folder) if checks is None else checks:
-        settings = settings_of(facts.site, check)
-        if settings is None or purpose not in check.purposes:
-            continue
-        for target, said in evaluate(check, facts, settings):
-            outcome = _outcome_of(check, said, purpose == DRIFT) if isinstance(said, Comparison) else said
-            if outcome.status in _QUIET:
-                counts[outcome.status] += 1
-                if outcome.status is Status.PASS:
-                    passed.add(outcome.subject or target.subject)
-                if keep_all:
-                    finding = finding_of(check, target, outcome)
-                    quiet.setdefault(finding.key, finding)
-                continue
-            finding = finding_of(check, target, outcome)
-            earlier = raised.get(finding.key)
-            if earlier is None or SEVERITY[finding.status] > SEVERITY[earlier.finding.status]:
-                raised[finding.key] = Raised(finding, check.vital, outcome.explains)
-    findings = apply_waivers(facts, fold_causes(list(raised.values())))
+    offered = all_checks(facts.site.folder) if checks is None else checks
+    chosen = [check for check in offered if facts.scope.purpose in check.purposes]
+    # Without the check that weighs lost capacity, a loss stays the failure that its own check calls it.
+    verdicts = _Verdicts(facts, keep_all, weighs_losses=any(check.id == _CAPACITY for check in chosen))
+    facts.findings = findings = verdicts.of(check for check in chosen if not check.last)
+    findings = [*findings, *verdicts.of(check for check in chosen if check.last)]
     for finding in findings:
-        counts[finding.status] += 1
+        verdicts.counts[finding.status] += 1
     findings.sort(key=lambda each: (-SEVERITY[each.status], natural_key(str(each.subject)), each.key))
-    findings += [finding for key, finding in quiet.items() if key not in raised]
-    return Report(tuple(findings), counts, facts.snapshot.time, scope=facts.scope, passed=passed)
+    findings += verdicts.quiet.values()
+    return Report(
+        tuple(findings),
+        verdicts.counts,
+        oldest_evidence(facts),
+        scope=facts.scope,
+        passed=verdicts.passed,
+        not_checked=not_checked(facts, verdicts.judged),
+    )
+
+
+class _Verdicts:
+    """Runs checks, and keeps count of their passes and skips. `judged` has the checks that could tell something."""
+
+    def __init__(self, facts: Facts, keep_all: bool, weighs_losses: bool) -> None:
+        self._facts, self._keep_all, self._weighs_losses = facts, keep_all, weighs_losses
+        self.counts = dict.fromkeys(Status, 0)
+        self.quiet: dict[tuple[str, str, str], Finding] = {}
+        self.passed: set[Subject] = set()
+        self.judged: set[str] = set()
+
+    def of(self, checks: Iterable[Check]) -> list[Finding]:
+        """What these checks raise, with causes folded and waivers applied."""
+        raised: dict[tuple[str, str, str], Raised] = {}
+        for check in checks:
+            for each in self._run(check):
+                earlier = raised.get(each.finding.key)
+                if earlier is None or SEVERITY[each.finding.status] > SEVERITY[earlier.finding.status]:
+                    raised[each.finding.key] = each
+        for key in raised:
+            self.quiet.pop(key, None)
+        causes = fold_causes(list(raised.values()))
+        if self._weighs_losses:
+            causes = [for_a_job(self._facts, each) for each in causes]
+        return apply_waivers(self._facts, causes)
+
+    def _run(self, check: Check) -> Iterator[Raised]:
+        facts = self._facts
+        settings, is_drift = settings_of(facts.site, check), facts.scope.purpose == DRIFT
+        for target, said in () if settings is None else evaluate(check, facts, settings):
+            outcome = _outcome_of(check, said, is_drift) if isinstance(said, Comparison) else said
+            if outcome.lost and outcome.status is Status.PASS and self._weighs_losses:
+                outcome = outcome._replace(status=Status.FAIL)
+            if outcome.status not in _UNTOLD:
+                self.judged.add(check.id)
+            if outcome.status not in _QUIET:
+                finding = finding_of(check, target, outcome)
+                lost = losses_of(facts, finding, outcome.lost)
+                yield Raised(finding._replace(lost=lost), check.vital, outcome.explains, bool(lost))
+                continue
+            self.counts[outcome.status] += 1
+            if outcome.status is Status.PASS:
+                self.passed.add(outcome.subject or target.subject)
+            if self._keep_all:
+                finding = finding_of(check, target, outcome)
+                self.quiet.setdefault(finding.key, finding)
 
 
 def _outcome_of(check: Check, comparison: Comparison, also_after_reboot: bool) -> Outcome:

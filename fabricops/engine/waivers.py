@@ -19,7 +19,7 @@ def is_expired(waiver: Waiver, facts: Facts) -> bool:
 def apply_waivers(facts: Facts, raised: list[Raised]) -> list[Finding]:
     in_force = [waiver for waiver in facts.site.waivers if not is_expired(waiver, facts)]
     findings = []
-    for finding, vital, _ in raised:
+    for finding, vital, *_ in raised:
         waiver = next((waiver for waiver in in_force if _matches(facts.site, waiver, finding)), None)
         if waiver:
             note = f"waived until {waiver.expires}: {waiver.reason}"

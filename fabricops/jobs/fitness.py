@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from fabricops.jobs.settings import job_groups, job_nodes
-from fabricops.model.finding import Report, Status
+from fabricops.model.finding import Finding, Report, Status
 from fabricops.model.scope import Scope
 from fabricops.model.sections.cabling import End
 from fabricops.model.site import Site
@@ -20,6 +20,7 @@ class Fitness(NamedTuple):
     fit: list[str]
     unfit: list[str]
     unknown: list[str]
+    degraded: list[str]
 
 
 def fitness(report: Report, nodes: Sequence[str]) -> Fitness:
@@ -33,11 +34,36 @@ def fitness(report: Report, nodes: Sequence[str]) -> Fitness:
     unchecked = set(nodes) - {subject.device for subject in report.passed}
     unknown = (blocked[Status.UNKNOWN] | unchecked) - unfit
     fit = [name for name in nodes if name not in unfit and name not in unknown]
-    return Fitness(fit, [name for name in nodes if name in unfit], [name for name in nodes if name in unknown])
+    losses = losses_above(report.findings)
+    return Fitness(
+        fit,
+        [name for name in nodes if name in unfit],
+        [name for name in nodes if name in unknown],
+        [name for name in fit if losses[name]],
+    )
 
 
-def pick(site: Site, scope: Scope, nodes: Sequence[str], count: int) -> tuple[str | None, list[str]]:
-    """A partition and `count` of its nodes, the closest together of any; no nodes if none has that many."""
+def losses_above(findings: Iterable[Finding]) -> Counter[str]:
+    """For each node, how many findings have taken capacity from it."""
+    losses = (each for each in findings if each.lost)
+    return Counter(name for each in losses for name in set(each.affects).union(*(loss.beneath for loss in each.lost)))
+
+
+def pick(
+    site: Site, scope: Scope, nodes: Sequence[str], count: int, losses: Mapping[str, int] = {}
+) -> tuple[str | None, list[str]]:
+    """A partition and `count` of its nodes; no nodes if none has that many.
+
+    They come from the leaves that have lost least, and among those they lie closest together.
+    """
+    for most in sorted({losses.get(name, 0) for name in nodes}):
+        partition, picked = _pick_from(site, scope, [name for name in nodes if losses.get(name, 0) <= most], count)
+        if picked:
+            return partition, picked
+    return None, []
+
+
+def _pick_from(site: Site, scope: Scope, nodes: Sequence[str], count: int) -> tuple[str | None, list[str]]:
     choices = [
         (*_closest(site, members, count), partition)
         for (fabric, partition), members in job_groups(site, scope, job_nodes(site, scope, nodes)).items()

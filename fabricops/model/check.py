@@ -12,7 +12,10 @@ T = TypeVar("T", bound=Target)
 
 
 class Check(NamedTuple):
-    """`area` is set for a comparison, and names the part of `apply` that mends it; `reads`, for a site's own check."""
+    """`area` is set for a comparison, and names the part of `apply` that mends it; `reads`, for a site's own check.
+
+    One that is `last` runs after the others, and finds their findings in `facts.findings`.
+    """
 
     id: str
     over: Callable[[Facts], Iterable[Target]]
@@ -21,6 +24,7 @@ class Check(NamedTuple):
     vital: bool = False
     area: str | None = None
     reads: Mapping[str, Any] | None = None
+    last: bool = False
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -34,6 +38,7 @@ def check(
     over: Callable[[Facts], Iterable[T]],
     purposes: Collection[str] = (DRIFT, PREFLIGHT),
     vital: bool = False,
+    last: bool = False,
 ) -> Callable[[Callable[[T], Any]], Check]:
     """Declare a check of every target that `over` lists.
 
@@ -41,7 +46,7 @@ def check(
     owns the cause. Its docstring is its documentation: a line that says what holds, then paragraphs that start
     with `Reads:`, `Why:` and `Next:`. When a `vital` check fails, its nodes are unfit even under a waiver.
     """
-    return lambda function: Check(id, over, function, purposes, vital)
+    return lambda function: Check(id, over, function, purposes, vital, last=last)
 
 
 def compares(

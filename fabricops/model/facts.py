@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any, Callable, TypeVar
 
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
-from fabricops.model.finding import Subject
+from fabricops.model.finding import Finding, Subject
 from fabricops.model.scope import Scope
 from fabricops.model.sections.nodes import Node
 from fabricops.model.site import Fabric, Site
@@ -23,6 +23,7 @@ class Facts:
         self.scope = scope
         self.snapshot = snapshot
         self.baseline = baseline
+        self.findings: Sequence[Finding] = ()  # for the checks that run last
         self._memo: dict[Hashable, Any] = {}
 
     def memo(self, function: Callable[..., T], *arguments: Hashable) -> T:

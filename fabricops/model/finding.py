@@ -45,6 +45,26 @@ class Explains(NamedTuple):
     subjects: Collection[str]
 
 
+class Loss(NamedTuple):
+    """Lost capacity: `failed(..., lost=Loss())` says that the subject, a switch or a port of one, carries nothing.
+
+    Drift fails such an outcome, and pre-flight warns and counts it towards `path.capacity`; it does so for a pass
+    too, as of a link that is disabled on purpose. A NIC's own cable or leaf is never mere capacity, and still fails.
+    `share` is how much of the planned rate is gone, and `at` names the parts where they are not the subject. The
+    engine fills in the rest: whether the part was merely `unread`, and the nodes `beneath` it.
+    """
+
+    share: float = 1.0
+    at: Collection[Subject] = ()
+    unread: bool = False
+    beneath: Collection[str] = ()
+
+    @classmethod
+    def of_rate(cls, planned: float, seen: float) -> Loss | None:
+        """That of a link which runs at another rate than planned. A faster one has lost nothing."""
+        return None if seen == planned else cls(max(0.0, 1 - seen / planned))
+
+
 class Outcome(NamedTuple):
     """What a check returns. `subject` and `affects` default to those of the check's target."""
 
@@ -57,6 +77,7 @@ class Outcome(NamedTuple):
     subject: Subject | None = None
     affects: Collection[str] | None = None
     explains: Explains | None = None
+    lost: Loss | None = None
 
 
 def _text(value: object) -> str | None:
@@ -96,6 +117,7 @@ class Finding(NamedTuple):
 
     `blocks` is what it makes of the nodes that it affects: unfit (FAIL) or unknown, even under a waiver. `obscures`
     has the nodes that are unknown through the symptoms that were folded into it, and `symptoms` their subjects.
+    `lost` is the capacity that it and they take from the fabric.
     """
 
     check: str
@@ -110,6 +132,7 @@ class Finding(NamedTuple):
     blocks: Status | None = None
     obscures: Collection[str] = ()
     symptoms: Collection[Subject] = ()
+    lost: tuple[Loss, ...] = ()
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -121,6 +144,7 @@ class Report(NamedTuple):
 
     `extra` holds the JSON keys that a command adds, such as pre-flight's hostlists. `verdict` is set by a command
     whose answer does not follow from the counts alone. `passed` has every subject on which some check passed.
+    `time` is when the oldest evidence was read, and `not_checked` names the layers that were not looked at.
     """
 
     findings: tuple[Finding, ...]
@@ -130,6 +154,7 @@ class Report(NamedTuple):
     verdict: Status | None = None
     scope: Scope | None = None
     passed: Collection[Subject] = ()
+    not_checked: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, findings: Collection[Finding], time: float = 0.0, **extra: Any) -> Report:

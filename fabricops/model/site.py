@@ -36,6 +36,7 @@ class Fabric:
     subnet_manager: SubnetManager | None = None
     partitions: Mapping[str, Partition] | None = None
     traffic_classes: Mapping[str, TrafficClass] | None = None
+    min_capacity_percent: float = 75
 
     @cached_property
     def cable_at(self) -> Mapping[End, Cable]:

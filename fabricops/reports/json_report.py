@@ -37,4 +37,5 @@ def dumps(document: Mapping[str, Any]) -> str:
 def render(report: Report) -> str:
     counts = {status.value: count for status, count in report.counts.items()}
     findings = [finding_document(finding) for finding in report.findings]
-    return dumps({"status": report.status.value, "counts": counts, **report.extra, "findings": findings})
+    covers = {"time": report.time or None, "not_checked": list(report.not_checked)}
+    return dumps({"status": report.status.value, **covers, "counts": counts, **report.extra, "findings": findings})

@@ -17,7 +17,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]|~$!#{}]")
 
 def render(report: Report, command: str) -> str:
     lines = [f"## fabricops {command}: {report.status.value.upper()}", ""]
-    lines += [f"{wording.tally(report).capitalize()}, at {wording.when(report.time)}.", ""]
+    lines += [f"{wording.tally(report).capitalize()}. {wording.coverage(report)}".rstrip(), ""]
     if hostlists := [f"- **{key}:** {_text(nodes)}" for key, nodes in wording.hostlists(report)]:
         lines += [*hostlists, ""]
     if report.findings:

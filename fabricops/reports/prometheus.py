@@ -32,6 +32,9 @@ def render(report: Report, command: str) -> str:
     if "fit" in report.extra:
         nodes = [({"state": key}, len(expand(report.extra[key]))) for key in ("fit", "unfit", "unknown")]
         lines += gauge("nodes", "How many nodes are fit for a job, unfit and unknown.", nodes)
+    if "degraded" in report.extra:
+        degraded: list[_Sample] = [({}, len(expand(report.extra["degraded"])))]
+        lines += gauge("degraded_nodes", "How many of the fit nodes have lost bandwidth or redundancy.", degraded)
     return "".join(lines)
 
 

@@ -23,12 +23,12 @@ def render(report: Report, colour: bool = False) -> str:
     if "changed" in report.extra:
         changed = [f"  {wording.printable(line)}" for line in wording.changes(report)]
         lines += ["", f"Changed since {report.extra['since']}:", *(changed or ["  nothing"])]
-    if hostlists := [f"{key + ':':<9}{nodes}" for key, nodes in wording.hostlists(report)]:
+    if hostlists := [f"{key + ':':<8} {nodes}" for key, nodes in wording.hostlists(report)]:
         lines += ["", *hostlists]
     for nodes, settings in report.extra.get("settings", {}).items():
         assignments = (wording.printable(f"  {assignment(*each)}") for each in settings.items())
         lines += ["", f"Job settings for {nodes}:", *assignments]
-    lines += ["", f"{label(report.status, colour, 0)}: {wording.tally(report)}"]
+    lines += ["", wording.coverage(report), f"{label(report.status, colour, 0)}: {wording.tally(report)}"]
     return "\n".join(lines).replace("\n\n\n", "\n\n").lstrip("\n") + "\n"
 
 

@@ -25,7 +25,7 @@ _COLOURS = {
     Status.PASS: 32,
     Status.SKIPPED: 90,
 }
-_HOSTLISTS = ("fit", "unfit", "unknown", "picked")
+_HOSTLISTS = ("fit", "degraded", "unfit", "unknown", "picked")
 
 
 def printable(text: str) -> str:
@@ -56,6 +56,13 @@ def tally(report: Report) -> str:
 
 def when(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def coverage(report: Report) -> str:
+    """What the verdict rests on; empty for a report of files that tell no time."""
+    read = f"Evidence read at {when(report.time)}." if report.time else ""
+    left_out = f"Not checked: {', '.join(report.not_checked)}." if report.not_checked else ""
+    return f"{read} {left_out}".strip()
 
 
 def title(finding: Finding) -> str:

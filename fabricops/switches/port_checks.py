@@ -10,7 +10,7 @@ from fabricops.model.check import check
 from fabricops.model.counters import Growth, baseline_of, growths, judge_growth
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
-from fabricops.model.finding import Explains, Outcome, Status, expect, failed, passed, skipped, warned
+from fabricops.model.finding import Explains, Loss, Outcome, Status, expect, failed, passed, skipped, warned
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.switches.reading import SwitchState, switch_state
 from fabricops.switches.state import Link, PortCounters
@@ -47,9 +47,8 @@ def switch_link(target: SwitchTarget) -> Iterator[Outcome]:
             continue
         symptoms = Explains(_DEAD_LINK, (str(cable.a), str(cable.b)))
         if not links[port].enabled:
-            yield failed(
-                "enabled", "shut down", f"enable {end}", item="state", explains=symptoms, **_place(target, port)
-            )
+            more = {"item": "state", "explains": symptoms, "lost": Loss(), **_place(target, port)}
+            yield failed("enabled", "shut down", f"enable {end}", **more)
         elif cable.a.device in target.site.switches and (end == cable.a or not _link_at(target.facts, cable.a)):
             yield from _between_switches(target, cable, port, symptoms)
 
@@ -59,11 +58,13 @@ def _between_switches(target: SwitchTarget, cable: Cable, port: str, symptoms: E
     far = _link_at(target.facts, other)
     if link.up and link.rate_gbps and cable.rate_gbps:
         rates = f"{cable.rate_gbps:g} Gb/s", f"{link.rate_gbps:g} Gb/s"
-        yield expect(*rates, "check both ports' speed, and the cable's rating", item="rate", **_place(target, port))
+        fix, lost = "check both ports' speed, and the cable's rating", Loss.of_rate(cable.rate_gbps, link.rate_gbps)
+        yield expect(*rates, fix, item="rate", lost=lost, **_place(target, port))
     # A link that is up has settled the matter, whatever each vendor calls it.
     if not link.up and far and far.enabled and link.fec and far.fec and link.fec != far.fec:
         observed, fix = f"{link.fec} here, {far.fec} at {other}", "set the same FEC on both ports"
-        yield failed("the same FEC at both ends", observed, fix, item="fec", explains=symptoms, **_place(target, port))
+        more = {"item": "fec", "explains": symptoms, "lost": Loss(), **_place(target, port)}
+        yield failed("the same FEC at both ends", observed, fix, **more)
 
 
 def _counters(facts: Facts, name: str, ports: tuple[str, ...], earlier: bool) -> Mapping[str, PortCounters]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from fabricops.model.facts import Facts
 from fabricops.model.sections.cabling import Cable
@@ -39,6 +40,16 @@ class Reach:
     def below(self, switch: str) -> frozenset[str]:
         """The nodes in scope that are cabled to this switch, or to one under it."""
         return self._below.get(switch, frozenset())
+
+    def above(self, switches: Iterable[str]) -> set[str]:
+        """These switches, and all that their uplinks lead to."""
+        found = set(switches)
+        waiting = list(found)
+        for name in waiting:
+            higher = [peer for peer in self.neighbours[name] - found if self.tier(peer) > self.tier(name)]
+            found.update(higher)
+            waiting += higher
+        return found
 
     def has_switch(self, switch: str) -> bool:
         own = (cable.a.device for cable in self.attached.get(switch, ()))

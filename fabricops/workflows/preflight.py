@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fabricops.engine.causes import SEVERITY
-from fabricops.jobs.fitness import Fitness, fitness, pick
+from fabricops.jobs.fitness import Fitness, fitness, losses_above, pick
 from fabricops.jobs.settings import as_script, job_nodes, job_settings, require_job, shared_partitions
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Inapplicable, Unreadable
@@ -45,7 +45,7 @@ def preflight(workspace: Workspace, job: Job, *, since: str | None = None, keep_
     extra: dict[str, Any] = {key: compress(names) for key, names in nodes._asdict().items()}
     chosen, verdict = job_nodes(facts.site, facts.scope, nodes.fit), _verdict(report, nodes)
     if job.need is not None:
-        partition, chosen = pick(facts.site, facts.scope, nodes.fit, job.need)
+        partition, chosen = pick(facts.site, facts.scope, nodes.fit, job.need, losses_above(report.findings))
         extra["picked"] = compress(workspace.as_given(chosen))
         if chosen:  # spare nodes may be bad
             verdict = Status.PASS if report.status is Status.PASS else Status.WARN
@@ -70,6 +70,7 @@ def _with_traffic(workspace: Workspace, scope: Scope, report: Report, keep_all: 
         findings=tuple(sorted(report.findings + traffic.findings, key=lambda each: -SEVERITY[each.status])),
         counts={status: count + traffic.counts[status] for status, count in report.counts.items()},
         extra={**report.extra, **traffic.extra},
+        not_checked=tuple(layer for layer in report.not_checked if layer in traffic.not_checked),
     )
 
 
@@ -87,10 +88,15 @@ def _scope(workspace: Workspace, job: Job) -> Scope:
 
 
 def _verdict(report: Report, nodes: Fitness) -> Status | None:
-    """The answer is whether the job can run, which it cannot on a waived dead rail."""
+    """The answer is whether the job can run, which it cannot on a waived dead rail.
+
+    It can when what was not read holds back none of its nodes.
+    """
     if nodes.unfit or report.status is Status.FAIL:
         return Status.FAIL
-    return Status.UNKNOWN if nodes.unknown else None
+    if nodes.unknown:
+        return Status.UNKNOWN
+    return Status.WARN if nodes.fit and report.status is Status.UNKNOWN else None
 
 
 def _warn_of_partitions(

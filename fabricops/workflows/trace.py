@@ -81,7 +81,7 @@ def _judge(facts: Facts, path: Route, dscp: int | None, keep_all: bool) -> Repor
     on_path = {(None, None), *ends, *((end.device, None) for end in ends)}
     kept = Report.of([each for each in report.findings if each.subject[1:] in on_path], report.time)
     listed = [each for each in kept.findings if keep_all or SEVERITY[each.status]]
-    return kept._replace(findings=tuple(listed), passed=report.passed)
+    return kept._replace(findings=tuple(listed), passed=report.passed, not_checked=report.not_checked)
 
 
 def _unreached(facts: Facts, device: str) -> bool:

@@ -91,7 +91,7 @@ def test_a_folded_unknown_still_keeps_its_node_from_being_fit(judged):
     cause = saying("dead", n1=BAD._replace(explains=Explains(("b",), ("n2",))))
     report = judged(cause, saying("b", n2=Unreadable("denied")), purpose="preflight")
     assert listed(report) == [("dead", "n1", "fail")]
-    assert fitness(report, NODES) == (["n3"], ["n1"], ["n2"])
+    assert fitness(report, NODES) == (["n3"], ["n1"], ["n2"], [])
 
 
 WAIVER = "waivers: [{check: a, subject: n1, reason: ticket 7, expires: 2026-12-25%s}]"

@@ -15,7 +15,7 @@ from fabricops.model.check import check
 from fabricops.model.counters import judge_growth
 from fabricops.model.evidence import Unreadable
 from fabricops.model.facts import Facts
-from fabricops.model.finding import Explains, Outcome, Status, Subject, failed, passed, skipped, unknown, warned
+from fabricops.model.finding import Explains, Loss, Outcome, Status, Subject, failed, passed, skipped, unknown, warned
 from fabricops.model.hostlist import compress
 from fabricops.model.sections.cabling import Cable, End
 
@@ -227,7 +227,7 @@ def link_switch_state(target: NamedTarget) -> Iterator[Outcome]:
     idle = {port: state for port, state in seen.items() if state not in ("Active", None)}
     for port, state in idle.items():
         outcome = failed("Active", state, "look for the port in the master's log; reseat the cable if it stays so")
-        yield _at(target, port, outcome, "link.switch-state")
+        yield _at(target, port, outcome._replace(lost=Loss()), "link.switch-state")
     if unlisted := [port.end for port, state in seen.items() if state is None]:
         yield unknown(f"iblinkinfo does not list {unlisted[0]}, nor {len(unlisted) - 1} other ports that have a link")
     elif not idle:

@@ -10,7 +10,7 @@ from fabricops.infiniband.opensm.managers import manager_hosts, masters_of, nics
 from fabricops.infiniband.subnet.discovery import SWITCH, Link, rate_gbps
 from fabricops.infiniband.subnet.named_subnet import NamedTarget, each_named_subnet, missing_switches, silent_ports
 from fabricops.model.check import check
-from fabricops.model.finding import Explains, Outcome, Subject, expect, failed, passed, unknown
+from fabricops.model.finding import Explains, Loss, Outcome, Subject, expect, failed, passed, unknown
 from fabricops.model.hostlist import compress
 from fabricops.model.sections.cabling import Cable
 
@@ -77,11 +77,13 @@ def _missing(target: NamedTarget, name: str, missing: Collection[str]) -> Outcom
     peers = target.reach.neighbours[chassis]
     if peers and peers <= set(missing):
         return unknown(f"it can only be reached through {compress(peers)}, which is missing", **where)
+    where["lost"] = Loss()
     silent = target.facts.memo(silent_ports, target.fabric.name)
     ports = ((seen.chips[far.device].guid, int(far.port)) for _, far in planned if far.device in seen.chips)
     said = next((silent[port] for port in ports if port in silent), None)
     if said:
-        return failed("in the subnet", "its links are up, but it does not answer", "reset it", evidence=said, **where)
+        observed, symptoms = "its links are up, but it does not answer", _symptoms(target, [])
+        return failed("in the subnet", observed, "reset it", evidence=said, explains=symptoms, **where)
     nics = [str(far) for _, far in planned if far.device in target.site.nodes]
     fix = "check its power and its uplinks"
     if stand_ins:
@@ -149,6 +151,7 @@ def link_switch_rate(target: NamedTarget) -> Iterator[Outcome]:
             yield unknown("ibnetdiscover does not know this link's speed: update infiniband-diags", **where)
         elif cable.rate_gbps:
             evidence = f"{link.width}x {link.speed} to {cable.b}"
-            yield expect(f"{cable.rate_gbps:g} Gb/s", f"{seen:g} Gb/s", fix, evidence=evidence, **where)
+            lost = Loss.of_rate(cable.rate_gbps, seen)
+            yield expect(f"{cable.rate_gbps:g} Gb/s", f"{seen:g} Gb/s", fix, evidence=evidence, lost=lost, **where)
         elif link.width == 1:
-            yield failed("more than one lane", f"1x {link.speed}", fix, **where)
+            yield failed("more than one lane", f"1x {link.speed}", fix, lost=Loss.of_rate(4, 1), **where)

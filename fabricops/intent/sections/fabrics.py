@@ -34,6 +34,7 @@ def build_fabric(source: Source, name: str, nodes: Mapping[str, Node]) -> Fabric
         rate_gbps=data.get("rate_gbps"),
         mtu=data.get("mtu"),
         max_oversubscription=data.get("max_oversubscription"),
+        min_capacity_percent=data.get("min_capacity_percent", Fabric.min_capacity_percent),
         switches={key: switch for key, switch in switches.items() if key not in source.absent},
         cables=tuple(cable for cable in cables if cable not in reserved),
         reserved_cables=tuple(cable for cable in cables if cable in reserved),

@@ -164,12 +164,12 @@ def _leaf_ports(lab: Lab) -> list[str]:
 
 ROWS = (
     Row("rail-miscabled", "cable.peer", either_end, **_ON_INFINIBAND),
-    Row("uplink-miswired", "cable.peer", either_end, **_ON_INFINIBAND),
+    Row("uplink-miswired", "cable.peer", either_end, Status.WARN, **_ON_INFINIBAND),
     Row("rail-miscabled", "cable.peer", either_end, site="roce"),
-    Row("uplink-miswired", "cable.peer", either_end, site="roce"),
+    Row("uplink-miswired", "cable.peer", either_end, Status.WARN, site="roce"),
     Row("switch-or-uplink-lost", "switch.present", **_ON_INFINIBAND),
-    Row("switch-or-uplink-lost", "cable.peer", either_end, fault="uplink-down", **_ON_INFINIBAND),
-    Row("link-speed-low", "link.switch-rate", either_end, targets=_infiniband_uplinks, **_ON_INFINIBAND),
+    Row("switch-or-uplink-lost", "cable.peer", either_end, Status.WARN, fault="uplink-down", **_ON_INFINIBAND),
+    Row("link-speed-low", "link.switch-rate", either_end, Status.WARN, targets=_infiniband_uplinks, **_ON_INFINIBAND),
     Row("link-bit-errors", "link.switch-errors", either_end, targets=_leaf_ports, **_ON_INFINIBAND),
     Row("link-flap", "link.switch-flaps", either_end, targets=_infiniband_uplinks, **_ON_INFINIBAND),
     Row("ib-route-collision", "link.switch-congestion", status=Status.WARN),

@@ -158,7 +158,7 @@ ROWS = [
     Row("pfc-deadlock", "switch.pauses"),
     Row("ecmp-collision", "switch.balance", its_device, Status.WARN),
     Row("switch-queue-drops", "switch.discards"),
-    Row("switch-port-disabled", "switch.link"),
-    Row("fec-mismatch", "switch.link|cable.peer", either_end),
+    Row("switch-port-disabled", "switch.link", status=Status.WARN),
+    Row("fec-mismatch", "switch.link|cable.peer", either_end, Status.WARN),
     Row("switch-hung", "device.reachable", its_device, Status.UNKNOWN),
 ]

@@ -1,0 +1,48 @@
+"""What a verdict covers: when its evidence was read, and which layers it did not look at."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from fabricops.model.facts import Facts
+
+
+class Layer(NamedTuple):
+    """A layer was looked at when one of its `checks` (shell patterns) gave a verdict. `kind` is the fabric it needs."""
+
+    name: str
+    checks: tuple[str, ...]
+    kind: str | None = None
+
+
+LAYERS = (
+    Layer("hosts", ("nic.present", "link.state", "host.*", "pcie.*", "driver.*")),
+    Layer("cabling", ("cable.peer",)),
+    Layer("subnet manager", ("sm.master",), "infiniband"),
+    Layer("infiniband switches", ("switch.present",), "infiniband"),
+    Layer("ethernet switches", ("switch.qos", "switch.link"), "roce"),
+    Layer("host counters", ("link.errors",)),
+    Layer("switch counters", ("link.switch-errors", "switch.errors", "switch.discards")),
+    Layer("routing", ("sm.routing", "routing.*", "bgp.*")),
+    Layer("traffic", ("traffic.*",)),
+)
+
+
+def not_checked(facts: Facts, judged: Collection[str]) -> tuple[str, ...]:
+    """The layers of the fabrics in scope of which none of the `judged` checks speaks."""
+    kinds = {None, *(facts.site.fabrics[name].kind for name in facts.scope.fabrics)}
+    return tuple(
+        layer.name
+        for layer in LAYERS
+        if layer.kind in kinds and not any(fnmatchcase(id, pattern) for pattern in layer.checks for id in judged)
+    )
+
+
+def oldest_evidence(facts: Facts) -> float:
+    """A snapshot from the store joins readings of several runs. Devices outside the scope do not count."""
+    site, scope, snapshot = facts.site, facts.scope, facts.snapshot
+    others = (site.nodes.keys() | site.switches.keys()) - {*scope.nodes, *scope.switches, *site.manager_hosts}
+    times = (record.get("time") for name, record in snapshot.devices.items() if name not in others)
+    return float(min([snapshot.time, *filter(None, times)]))

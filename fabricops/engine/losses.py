@@ -1,0 +1,69 @@
+"""A large fabric is never whole: what a fault between switches means for a job.
+
+A link or a switch above the leaves that is lost, or could not be read, holds back no node by itself. It is counted,
+and `path.capacity` judges what is left. One that is up and harms traffic stops the nodes beneath it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from fabricops.engine.causes import Raised
+from fabricops.model.facts import Facts
+from fabricops.model.finding import Finding, Loss, Status, Subject
+from fabricops.model.sections.cabling import End
+
+
+def losses_of(facts: Facts, finding: Finding, declared: Loss | None) -> tuple[Loss, ...]:
+    """What a check has declared, with its place filled in. A part that could not be read is lost without a word."""
+    if declared is not None:
+        return (declared._replace(at=tuple(declared.at) or (finding.subject,), beneath=finding.affects),)
+    unread = finding.status is Status.UNKNOWN and finding.affects and _is_of_switches(facts, finding.subject)
+    return (Loss(at=(finding.subject,), unread=True, beneath=finding.affects),) if unread else ()
+
+
+def for_a_job(facts: Facts, raised: Raised) -> Raised:
+    """Lost capacity holds back only the nodes that are cabled to the part itself."""
+    finding = raised.finding
+    parts = [part for loss in finding.lost[:1] for part in loss.at]
+    if not raised.is_loss or not all(_is_of_switches(facts, part) for part in parts):
+        return raised._replace(finding=_with_advice(facts, finding))
+    attached = {node for part in parts for node in _cabled_to(facts, part)}.intersection(finding.affects)
+    if attached:
+        return raised._replace(finding=finding._replace(affects=attached))
+    status = Status.WARN if finding.status is Status.FAIL else finding.status
+    return raised._replace(finding=finding._replace(status=status, blocks=None, obscures=()), vital=False)
+
+
+def _is_of_switches(facts: Facts, part: Subject) -> bool:
+    """Whether it is a switch, or a port of one that leads to no node."""
+    switch = facts.site.switches.get((part.device or "").partition("/")[0])
+    if switch is None or part.port is None:
+        return switch is not None
+    cable = facts.site.fabrics[switch.fabric].cable_at.get(End(part.device or "", part.port))
+    return cable is None or cable.a.chassis in facts.site.switches
+
+
+def _cabled_to(facts: Facts, part: Subject) -> Collection[str]:
+    return () if part.port else facts.memo(_nodes_by_switch).get(part.device or "", ())
+
+
+def _nodes_by_switch(facts: Facts) -> dict[str, set[str]]:
+    """A director's nodes are listed under their chip, and under the director."""
+    found: dict[str, set[str]] = {}
+    for fabric in facts.site.fabrics.values():
+        for cable in fabric.cables:
+            if cable.a.device in facts.site.nodes:
+                for name in {cable.b.device, cable.b.chassis}:
+                    found.setdefault(name, set()).add(cable.a.device)
+    return found
+
+
+def _with_advice(facts: Facts, finding: Finding) -> Finding:
+    end = End(finding.subject.device or "", finding.subject.port or "")
+    switch = facts.site.switches.get(end.chassis)
+    cabled = switch is not None and end in facts.site.fabrics[switch.fabric].cable_at
+    if finding.status is Status.FAIL and finding.fix and cabled and _is_of_switches(facts, finding.subject):
+        advice = f"meanwhile, take the link at {end} out of service: a link that is down only costs capacity"
+        return finding._replace(fix=f"{finding.fix}; {advice}")
+    return finding
