@@ -21,8 +21,8 @@ class NodesTaken(FabricopsError):
 class Guard:
     """Slurm is asked where there is one, and every node is asked whether a program is using its NICs."""
 
-    def __init__(self, slurm: Slurm | None, job: str | None) -> None:
-        self.slurm, self.job = slurm, job
+    def __init__(self, slurm: Slurm | None, job: str | None, resident: Collection[str] = ()) -> None:
+        self.slurm, self.job, self._resident = slurm, job, list(resident)
 
     def held(self) -> dict[str, str]:
         """The nodes of other jobs, and those that `apply` is changing, each with the reason."""
@@ -49,7 +49,7 @@ class Guard:
         """Why each of these nodes cannot be taken for idle. One that does not answer is in `fleet.lost` instead."""
         held = self.held()
         busy = {node: held[node] for node in nodes if node in held}
-        for node, users in fleet.ask("users", {node: None for node in nodes if node not in held}).items():
+        for node, users in fleet.ask("users", {node: self._resident for node in nodes if node not in held}).items():
             if users:
                 busy[node] = f"queue pairs are open for {', '.join(users[:3])}"
         if self.slurm is None:

@@ -55,7 +55,8 @@ class Endpoint:
 
     @property
     def rail(self) -> str:
-        return self.nic.name if self.nic.rail is None else f"rail {self.nic.rail}"
+        plane = f" plane {self.nic.plane}" if self.nic.plane else ""
+        return self.nic.name if self.nic.rail is None else f"rail {self.nic.rail}{plane}"
 
     def index_of(self, pkey: int) -> int | None:
         indexes = {key: index for index, key in reversed(self.pkeys)}

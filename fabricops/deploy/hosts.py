@@ -36,7 +36,7 @@ def _on_each(hosts: Collection[str], ask: Callable[[str], str | None]) -> dict[s
         return {host: answer for host, answer in zip(hosts, pool.map(ask, hosts), strict=True) if answer}
 
 
-def in_use(inventory: Inventory, nodes: Collection[str]) -> dict[str, str]:
+def in_use(inventory: Inventory, nodes: Collection[str], resident: Collection[str] = ()) -> dict[str, str]:
     """Why each of these nodes cannot be taken for idle; nothing for one that can."""
 
     def ask(node: str) -> str | None:
@@ -51,7 +51,7 @@ def in_use(inventory: Inventory, nodes: Collection[str]) -> dict[str, str]:
             return f"nothing shows that it is idle: {error}"
         if output.status:
             return f"nothing shows that it is idle: {output.stderr.strip()[-200:]}"
-        users = queue_pair_users(output.stdout)
+        users = queue_pair_users(output.stdout, resident)
         return f"queue pairs are open for {', '.join(users[:3])}" if users else None
 
     return _on_each(nodes, ask)

@@ -130,7 +130,8 @@ def _guard(workspace: Workspace, job: str | None) -> Guard:
     rollout = workspace.site.rollout
     if rollout.scheduler == "slurm":
         job = job or os.environ.get("SLURM_JOB_ID") or None
-    return Guard(Slurm.of(workspace.site, workspace.inventory) if job or rollout.scheduler == "slurm" else None, job)
+    slurm = Slurm.of(workspace.site, workspace.inventory) if job or rollout.scheduler == "slurm" else None
+    return Guard(slurm, job, rollout.resident_programs)
 
 
 def _run(workspace: Workspace, request: Request, command: str, test: Test, longest_s: float = 0) -> Report:

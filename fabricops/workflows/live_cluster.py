@@ -49,7 +49,7 @@ class LiveCluster:
         return findings + verify(workspace.site, self.inventory, scope, (), workspace.timeout_s, shared=False).findings
 
     def in_use(self, nodes: Collection[str]) -> Mapping[str, str]:
-        return hosts.in_use(self.inventory, nodes)
+        return hosts.in_use(self.inventory, nodes, self._workspace.site.rollout.resident_programs)
 
     def depended_on(self, nodes: Collection[str]) -> Mapping[str, str]:
         fabrics = self._workspace.site.fabrics

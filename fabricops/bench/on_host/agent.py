@@ -26,7 +26,7 @@ def serve(settings: dict[str, Any]) -> None:
         actions = {
             "survey": lambda nics: survey.describe(host, nics),
             "counters": lambda nics: survey.counters(host, nics),
-            "users": lambda _: survey.users(host),
+            "users": lambda resident: survey.users(host, resident),
             "listen": programs.listen,
             "run": programs.run,
             "finish": lambda _: programs.finish(),

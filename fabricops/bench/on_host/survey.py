@@ -15,8 +15,8 @@ from fabricops.probe.recorder import Recorder, attempt
 _ACTIVE_MTU = re.compile(r"active_mtu:\s+(\d+)")
 
 
-def users(host: Recorder) -> list[str]:
-    return queue_pair_users(host.stdout(["rdma", "resource", "show", "qp"]))
+def users(host: Recorder, resident: list[str]) -> list[str]:
+    return queue_pair_users(host.stdout(["rdma", "resource", "show", "qp"]), resident)
 
 
 def describe(host: Recorder, nics: list[dict[str, Any]]) -> list[dict[str, Any]]:

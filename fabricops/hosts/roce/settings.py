@@ -71,7 +71,13 @@ def _needs_arp(site: Site, kind: NodeType, nic: Nic) -> bool:
 
 def roce_variables(site: Site, kind: NodeType) -> dict[str, Any]:
     nics = [nic for nic in kind.nics.values() if is_managed(site, nic)]
-    return {"roce_nics": {nic.name: {**place(nic), **intended(site, kind, nic)} for nic in nics}} if nics else {}
+    wanted = {nic.name: {**place(nic), **intended(site, kind, nic)} for nic in nics}
+    return {"roce_nics": wanted, **resident_variables(site)} if nics else {}
+
+
+def resident_variables(site: Site) -> dict[str, Any]:
+    names = site.rollout.resident_programs
+    return {"roce_resident_programs": list(names)} if names else {}
 
 
 def running(state: RoceState, key: str, wanted: Settings) -> Any:

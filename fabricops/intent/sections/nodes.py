@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from fabricops.intent.sections import host_config
@@ -16,6 +18,7 @@ def build_node_type(source: Source, name: str, data: Mapping[str, Any]) -> NodeT
     path = ("node_types", name)
     nics = {key: _nic(key, value) for key, value in data["nics"].items()}
     fabrics = source.data.get("fabrics", {})
+    nics |= _planes(nic for nic in nics.values() if fabrics.get(nic.fabric, {}).get("kind") == "roce")
     return NodeType(
         name=name,
         nics={
@@ -32,8 +35,20 @@ def build_node_type(source: Source, name: str, data: Mapping[str, Any]) -> NodeT
         bonds={key: tuple(bond["members"]) for key, bond in data.get("bonds", {}).items()},
         gpus=data.get("gpus"),
         ibgda=data.get("ibgda", False),
+        gpu_vendor=data.get("gpu_vendor", "nvidia"),
         lab_model=data.get("lab_model"),
     )
+
+
+def _planes(nics: Iterable[Nic]) -> dict[str, Nic]:
+    """Ethernet ports of one card that share a rail are its planes, in the written order."""
+    counts: Counter[tuple[object, ...]] = Counter()
+    numbered = {}
+    for nic in (nic for nic in nics if nic.rail is not None):
+        key = (nic.fabric, nic.rail, nic.pci and nic.pci.rpartition(".")[0])
+        numbered[nic.name] = replace(nic, plane=counts[key])
+        counts[key] += 1
+    return numbered
 
 
 def _nic(name: str, data: Mapping[str, Any]) -> Nic:
@@ -65,12 +80,14 @@ def rules(site: Site, source: Source) -> None:
                 "PCI address and port": nic.pci and (nic.pci, nic.port),
                 "device and port": nic.device and (nic.device, nic.port),
                 "interface": nic.interface,
-                "rail": nic.rail is not None and (nic.fabric, nic.rail),
+                "rail": nic.rail is not None and (nic.fabric, nic.rail, nic.plane),
             }
             for what, claim in claims.items():
                 if claim and seen.setdefault((what, claim), nic.name) != nic.name:
                     source.error(path, f"has the same {what} as {seen[what, claim]}", "correct one of the two")
         _check_bonds(source, kind)
+        if kind.ibgda and kind.gpu_vendor != "nvidia":
+            source.error(("node_types", kind.name, "ibgda"), "sets options of NVIDIA's GPU driver", "remove it")
         if kind.gpus == 0 and kind.needs_gpus:
             source.error(
                 ("node_types", kind.name, "gpus"), "is 0, and `gpudirect` or `ibgda` needs a GPU", "correct it"

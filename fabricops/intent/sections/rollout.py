@@ -17,6 +17,7 @@ def build_rollout(source: Source) -> Rollout:
         data |= {**data["scheduler"], "scheduler": "commands"}
     if "batch" in data:
         data["batch"] = str(data["batch"])
+    data["resident_programs"] = tuple(data.get("resident_programs", ()))
     if "node_check" in data:
         check = dict(data["node_check"])
         check["nodes"] = tuple(source.names(_NODES, check.get("nodes", [])))

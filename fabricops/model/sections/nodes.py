@@ -24,6 +24,7 @@ class Nic:
     prefix_length: int | None = None
     vfs: int | None = None
     interface: str | None = None
+    plane: int = 0  # its number among the NICs that share its rail
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class NodeType:
     gpus: int | None = None
     ibgda: bool = False
     lab_model: str | None = None
+    gpu_vendor: str = "nvidia"
 
     @property
     def modules(self) -> dict[str, dict[str, str]]:
@@ -47,7 +49,7 @@ class NodeType:
         implied: dict[str, dict[str, str]] = {"ib_ipoib": {}} if self.driver.ipoib else {}
         if self.ibgda:
             implied["nvidia"] = {"NVreg_EnableStreamMemOPs": "1", "NVreg_RegistryDwords": "PeerMappingOverride=1;"}
-        if self.gpudirect == "peermem":
+        if self.gpudirect == "peermem" and self.gpu_vendor == "nvidia":
             implied["nvidia_peermem"] = {}
         named = self.driver.modules
         return {name: {**implied.get(name, {}), **named.get(name, {})} for name in {**named, **implied}}

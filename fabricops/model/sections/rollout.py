@@ -40,3 +40,4 @@ class Rollout:
     reboot_timeout_s: float = 1200
     settle_s: float = 300
     node_check: NodeCheck | None = None
+    resident_programs: tuple[str, ...] = ()

@@ -21,6 +21,7 @@ Settings = dict[str, Any]
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 RDMA_CM = "/sys/kernel/config/rdma_cm"
 DAEMONS = ("ibacm", "opensm", "srp_daemon", "sharp_am", "sharpd")
+STORAGE_CLIENTS = ("mmfsd", "wekanode", "daos_agent", "dfuse", "hf3fs_fuse_main")
 NO_DCB = ("Operation not supported", "ETS features are not supported")
 ETS_WORDS = {"classes": ("--prio_tc", "prio-tc"), "algorithms": ("--tsa", "tc-tsa"), "percentages": ("--tcbw", "tc-bw")}
 DCB_KEYS = {"dcbx", "trust", "dscp", "pfc", "ets"}
@@ -140,8 +141,8 @@ class Port:
                 return None
             raise
 
-    def users(self) -> list[str]:
-        """The programs that have the NIC open."""
+    def users(self, resident: list[str]) -> list[str]:
+        """The programs that have the NIC open, but for those that always do."""
         folders = glob.glob(f"/sys/class/infiniband/{self.device}/device/infiniband_verbs/*")
         files = {f"/dev/infiniband/{os.path.basename(folder)}" for folder in folders}
         found = {}
@@ -150,14 +151,16 @@ class Port:
                 if os.readlink(descriptor) in files:
                     pid = descriptor.split("/")[2]
                     found[pid] = text_of(f"/proc/{pid}/comm")
-        return [f"{name} (pid {pid})" for pid, name in found.items() if name not in DAEMONS]
+        idle = {name[:15] for name in (*DAEMONS, *STORAGE_CLIENTS, *resident)}
+        return [f"{name} (pid {pid})" for pid, name in found.items() if name not in idle]
 
-    def refuse_under_job(self) -> None:
+    def refuse_under_job(self, resident: list[str]) -> None:
         row = re.search(r"^(prio-pfc|\s*enabled)(.*)", ("pfc" in self.wanted and self.shown()) or "", re.MULTILINE)
         enabled = [index for index, word in enumerate(row[2].split() if row else ()) if word.endswith((":on", "1"))]
         mtu = int(text_of(f"/sys/class/net/{self.netdev}/mtu") or 0)
-        if ((row and enabled != sorted(self.wanted["pfc"])) or self.wanted.get("mtu", mtu) < mtu) and self.users():
-            raise Failure(f"changing PFC or lowering the MTU would interrupt {', '.join(self.users()[:3])}")
+        interrupts = (row and enabled != sorted(self.wanted["pfc"])) or self.wanted.get("mtu", mtu) < mtu
+        if interrupts and (users := self.users(resident)):
+            raise Failure(f"changing PFC or lowering the MTU would interrupt {', '.join(users[:3])}")
 
     def set_qos(self) -> None:
         before = self.shown() if DCB_KEYS & self.wanted.keys() else None
@@ -225,12 +228,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--settings", default="/etc/fabricops/roce.json", metavar="FILE", help="- is standard input")
     parser.add_argument("--spare-jobs", action="store_true", help="change nothing if that would interrupt a program")
+    parser.add_argument("--resident", nargs="*", default=[], metavar="NAME", help="programs that are no jobs")
     options = parser.parse_args()
     try:
         ports = {name: Port(wanted) for name, wanted in load(options.settings).items()}
         for port in ports.values():
             if options.spare_jobs and port.netdev:
-                port.refuse_under_job()
+                port.refuse_under_job(options.resident)
     except Failure as error:
         print(f"{error}; nothing was changed", file=sys.stderr)
         return 1

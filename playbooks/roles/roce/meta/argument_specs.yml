@@ -14,6 +14,11 @@ argument_specs:
         description: Change PFC, which restarts the link, or lower the MTU, even of a NIC that a program has open.
         type: bool
         default: false
+      roce_resident_programs:
+        description: Programs that always have a NIC open, and so do not count for `roce_interrupt`.
+        type: list
+        elements: str
+        default: []
       roce_prune:
         description: With no `roce_nics`, remove the service and its files.
         type: bool

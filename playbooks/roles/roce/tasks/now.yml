@@ -11,7 +11,9 @@
 
 - name: Set the ports now
   ansible.builtin.command:
-    argv: "{{ [__roce_program, '--settings', '-'] + ([] if roce_interrupt | bool else ['--spare-jobs']) }}"
+    argv: >-
+      {{ [__roce_program, '--settings', '-']
+         + ([] if roce_interrupt | bool else ['--spare-jobs', '--resident'] + roce_resident_programs) }}
     stdin: "{{ {'version': 1, 'nics': roce_now} | to_json }}"
   register: __roce_set
   changed_when: "': changed' in __roce_set.stdout"
