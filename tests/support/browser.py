@@ -25,8 +25,23 @@ class Browser:
         with opener.open(urllib.request.Request(self._url + path, data, method=method), timeout=180) as answer:
             return json.load(answer)["value"]
 
-    def open(self, path):
-        self.call("/url", {"url": path.as_uri()})
+    def open(self, path, view=""):
+        """Load the page anew, even if only the part after `#` differs."""
+        self.call("/url", {"url": "about:blank"})
+        self.call("/url", {"url": path.as_uri() + view})
+
+    def devtools(self, command, **parameters):
+        return self.call("/goog/cdp/execute", {"cmd": command, "params": parameters})
+
+    def settle(self):
+        """Let the events that a click or a key has queued run."""
+        script = "requestAnimationFrame(() => setTimeout(arguments[0]))"
+        self.call("/execute/async", {"script": script, "args": []})
+
+    def press(self, keys):
+        actions = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
+        self.call("/actions", {"actions": [{"type": "key", "id": "keyboard", "actions": actions}]})
+        self.settle()
 
     def evaluate(self, expression):
         return self.call("/execute/sync", {"script": f"return {expression}", "args": []})
@@ -36,6 +51,7 @@ class Browser:
 
     def click(self, selector):
         self.call(f"{self._element(selector)}/click", {})
+        self.settle()
 
     def type(self, selector, text):
         """Replace what the field holds: Ctrl-A, Backspace, then the text."""

@@ -12,10 +12,12 @@ from fabricops.model.site import Site
 from fabricops.reports.page.data import page_data
 
 _HERE = Path(__file__).parent
+_SCRIPTS = ("model", "state", "lists", "picture", "page")
 
 
 def render(report: Report, command: str, site: Site | None) -> str:
-    page, style, script = ((_HERE / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js"))
+    page, style = ((_HERE / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css"))
+    script = "\n".join((_HERE / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     data = json.dumps(page_data(report, command, site), separators=(",", ":")).replace("<", "\\u003c")
     for mark, text in (("STYLE", style), ("DIGEST", digest), ("SCRIPT", script), ("DATA", data)):
