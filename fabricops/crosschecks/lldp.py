@@ -16,7 +16,7 @@ from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
 from fabricops.model.hostnames import HostNames
 from fabricops.model.sections.cabling import Cable, End
-from fabricops.switches.platform import parsing
+from fabricops.switches.platform import parsing, platform_named
 from fabricops.switches.reading import SwitchState, switch_state
 from fabricops.switches.state import Link, Neighbour
 from fabricops.topology.cabling import Sighting
@@ -50,7 +50,8 @@ class Neighbourhood:
     """`ports` has the port names of every switch, `states` the switches that answered, and `nics` the NICs found.
 
     `hosts` are all the nodes' names. `links` has the state of each port that was read, and `unread` the switches whose
-    tables could not be. `vague` ends were heard of in words that fit no port here.
+    tables could not be. `vague` ends were heard of in words that fit no port here. The switches in `aliased`
+    send an alias for each port, which only their own list of ports explains: it may even be another port's name.
     """
 
     def __init__(
@@ -59,7 +60,9 @@ class Neighbourhood:
         states: Mapping[str, SwitchState],
         nics: Mapping[End, Location],
         hosts: Collection[str],
+        aliased: Collection[str] = (),
     ) -> None:
+        self._aliases: dict[str, dict[str, str] | None] = dict.fromkeys(aliased)
         self._ports = ports
         self._keys: dict[str, dict[str, str]] = {}
         self._devices = HostNames([*hosts, *ports])
@@ -81,7 +84,9 @@ class Neighbourhood:
     def _from_switches(self, states: Mapping[str, SwitchState]) -> Iterator[tuple[End, Neighbour]]:
         for name, state in states.items():
             try:
-                links, table = state.links, state.neighbours
+                links = state.links
+                self._aliases[name] = {link.alias: port for port, link in links.items() if link.alias}
+                table = state.neighbours
             except (Unreadable, Inapplicable) as error:
                 self.unread[name] = str(error)
                 continue
@@ -102,7 +107,12 @@ class Neighbourhood:
         system = far.system.lower().partition("(")[0]  # NX-OS may add its serial number
         device = self._devices.find(system) or ""
         words = (far.port, far.description)
-        if device in self._ports:
+        aliases = self._aliases.get(device, {})
+        if aliases is None:
+            found = []
+        elif far.port in aliases:
+            found = [End(device, aliases[far.port])]
+        elif device in self._ports:
             if device not in self._keys:
                 self._keys[device] = {_port_key(name): name for name in self._ports[device]}
             found = [End(device, port) for word in words if (port := self._keys[device].get(_port_key(word)))]
@@ -112,7 +122,7 @@ class Neighbourhood:
             found = owners if len(owners) == 1 else found
         if found:
             return found[0]
-        end = End(device or far.system or far.port, far.port)
+        end = End(device or far.system or far.port, far.port if aliases is not None else f"alias {far.port}")
         self.vague.add(end)
         return end
 
@@ -165,6 +175,8 @@ def neighbourhood(facts: Facts, fabric: str) -> Neighbourhood:
             if target.nic.fabric == fabric:
                 nics[target.end] = target.at
     ports = {name: switch.port_names for name, switch in switches.items()}
-    found = Neighbourhood(ports, dict(sorted(states.items())), nics, facts.site.nodes)
+    platforms = {name: platform_named(switch.platform) for name, switch in switches.items() if switch.platform}
+    aliased = [name for name, platform in platforms.items() if platform.lldp_sends_aliases]
+    found = Neighbourhood(ports, dict(sorted(states.items())), nics, facts.site.nodes, aliased)
     found.unread |= unread
     return found

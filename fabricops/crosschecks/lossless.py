@@ -17,6 +17,8 @@ from fabricops.model.finding import Outcome, Status, failed, skipped, unknown, w
 from fabricops.model.sections.cabling import End
 from fabricops.model.sections.qos import Qos
 from fabricops.model.site import Fabric
+from fabricops.switches.qos.desired import hazards_at
+from fabricops.switches.qos.hazards import Hazard
 from fabricops.switches.reading import switch_state
 from fabricops.switches.state import PortQos
 
@@ -25,6 +27,7 @@ _WRONG_PRIORITY = "the traffic leaves the lossless class here"
 _NO_PFC = "packets are dropped here under congestion, in place of a pause"
 _NO_ECN = "senders are not told to slow down"
 _SMALL_MTU = "large packets are dropped here, while pings pass"
+_BY_HAND = "change it by hand: fabricops does not edit it"
 _SLOW_CNP = "congestion notifications wait behind the data"
 
 
@@ -49,13 +52,19 @@ def passage(facts: Facts, fabric: Fabric, end: End, dscp: int) -> Passage:
             if nic is None:
                 raise Unreadable(facts.snapshot.evidence(end.device).error or f"{end} was not found on its host")
             return _at_nic(nic, dscp)
-        port = switch_state(facts, end.device).running.port(end.port)
-        switch = fabric.switches[end.device]
-        return facts.memo(_at_switch, port, switch.qos, fabric.mtu, dscp, switch.managed)
+        running, switch = switch_state(facts, end.device).running, fabric.switches[end.device]
+        found = facts.memo(_at_switch, running.port(end.port), switch.qos, fabric.mtu, dscp, switch.managed)
+        return found._replace(faults=(*found.faults, *map(_harmful, hazards_at(running, fabric, end, dscp))))
     except Unreadable as error:
         return Passage({}, (unknown(str(error)),))
     except Inapplicable as error:
         return Passage({}, (skipped(str(error)),))
+
+
+def _harmful(hazard: Hazard) -> Outcome:
+    if hazard.certain:
+        return failed("nothing that drops or demotes the job's packets", hazard.what, _BY_HAND, item=hazard.kind)
+    return unknown(hazard.what, item=hazard.kind)
 
 
 def _at_switch(facts: Facts, port: PortQos, qos: Qos, mtu: int | None, dscp: int, managed: bool) -> Passage:
@@ -69,7 +78,10 @@ def _at_switch(facts: Facts, port: PortQos, qos: Qos, mtu: int | None, dscp: int
         "mtu": port.mtu,
     }
     fix = _fix("switch-qos --allow brief", managed and qos.managed, dscp, qos)
-    faults = list(_breaks(values, qos, mtu, dscp, fix))
+    faults = [
+        fault._replace(observed=f"on, but {data.pfc_lacks}") if fault.item == "pfc" and data.pfc_lacks else fault
+        for fault in _breaks(values, qos, mtu, dscp, fix)
+    ]
     if port.trusts_dscp and qos.uses_ecn and not (cnp.strict and cnp.queue != data.queue):
         observed = f"queue {cnp.queue}, " + ("with the data" if cnp.queue == data.queue else "not strict")
         faults.append(warned(f"DSCP {qos.cnp.dscp} in a strict queue", observed, fix, item="cnp", evidence=_SLOW_CNP))

@@ -7,16 +7,18 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
-from fabricops.deploy.area import Area, Batch, DevicesFailed, Undoable, Wave
+from fabricops.deploy.area import Area, Batch, DevicesFailed, Undoable, Wave, all_areas
+from fabricops.model.change import Change
 from fabricops.model.evidence import Unreadable
+from fabricops.model.facts import Facts
 from fabricops.model.sections.rollout import share_of
 from fabricops.switches.changing import Differences, Goal, SwitchChange
-from fabricops.switches.platform import Session, Tree, platform_named
+from fabricops.switches.platform import Session, SwitchError, Tree, platform_named
 from fabricops.switches.reading import Configuration
 from fabricops.switches.targets import SwitchTarget
 
 _LOGIN_S = 60
-# SONiC sorts and validates a patch for minutes.
+# A commit, or the rollback of a checkpoint, may take minutes.
 _REPLY_S = 900
 
 
@@ -112,3 +114,25 @@ class SwitchArea(Area, Undoable):
 
         if errors := on_switches(batch.inventory, platforms, work, _LOGIN_S, _REPLY_S)[1]:
             raise DevicesFailed(errors)
+
+
+def commands_of(facts: Facts, changes: Iterable[Change]) -> dict[str, list[str]]:
+    """For each switch that changes, the lines of its transactions, in the order of the areas."""
+    changing = {(change.area, change.subject.device) for change in changes if not change.persist_only}
+    found: dict[str, list[str]] = {}
+    for name in sorted({device for _, device in changing if device} & facts.site.switches.keys()):
+        areas = [
+            area for area in all_areas().values() if isinstance(area, SwitchArea) and (area.name, name) in changing
+        ]
+        if not areas:
+            continue
+        target = SwitchTarget(facts, facts.site.switches[name])
+        running, found[name] = target.state.running, []
+        try:
+            for area in areas:
+                tree = area.goal(target).edited(running)
+                found[name] += running.platform.commands(running.tree, tree)
+                running = Configuration(running.platform, tree)
+        except (SwitchError, Unreadable) as error:
+            found[name] = [f"# `apply` would stop before it sends anything: {error}"]
+    return found

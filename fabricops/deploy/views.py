@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fabricops.deploy.area import all_areas
@@ -77,6 +77,18 @@ def plan_text(plan: Plan, colour: bool = False, *, with_advice: bool = True) -> 
     summary += f", {len(plan.unknown):,} unknown" if plan.unknown else ""
     advice = f" To make them all, give `apply` --allow {risky[0]}." if risky and with_advice else ""
     return "\n".join([*lines, f"Plan: {summary}.{advice}"]).lstrip("\n")
+
+
+def commands_text(commands: Mapping[str, Sequence[str]]) -> str:
+    """Switches that get the same lines are shown once."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name, lines in commands.items():
+        alike.setdefault(tuple(lines), []).append(name)
+    blocks = (
+        [f"Commands for {compress(names)}:", *(f"  {printable(line)}" for line in lines)]
+        for lines, names in alike.items()
+    )
+    return "".join("\n".join(block) + "\n\n" for block in blocks)
 
 
 def resume_advice(run: Run) -> str:

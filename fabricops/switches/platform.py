@@ -16,6 +16,7 @@ from fabricops.model.errors import FabricopsError
 from fabricops.model.evidence import Evidence, Output, Unreadable
 from fabricops.model.sections.qos import Qos
 from fabricops.model.sections.switch import Switch
+from fabricops.switches.qos.hazards import Hazards
 from fabricops.switches.state import Link, Marking, Neighbour, PortCounters, PortQos
 
 if TYPE_CHECKING:
@@ -104,7 +105,10 @@ class Transaction(ABC):
 
     @abstractmethod
     def abort(self) -> None:
-        """Take back whatever `start` did, however far it got. Does nothing once confirmed or run out."""
+        """Take back whatever `start` did, however far it got. Does nothing once confirmed or run out.
+
+        Without a timer it may leave the work to the reverse commands that follow.
+        """
 
     @abstractmethod
     def save(self) -> None:
@@ -155,11 +159,14 @@ class QosSupport:
     cnp_has_priority: bool = True
     """False where a class that is never paused has only a queue, so that any strict one serves the CNPs."""
     hitless: tuple[str, ...] = ("ecn", "watchdog")
-    """The settings that change without dropping a packet."""
+    """The settings that change without dropping a packet, unless mending them takes an `unsettling` line."""
+    unsettling: str = "(?!)"
+    """A pattern for the commands that may drop packets for a moment."""
+    disruptive: tuple[str, ...] = ()
+    """The settings whose change takes a port down."""
+    hazards: Callable[[Tree], Hazards] = lambda tree: lambda port, flow: ()
     discards_by_queue: bool = True
     """Otherwise they include the lossy classes' drops, and only warn."""
-    cable_lengths_m: tuple[int, ...] = ()
-    """The lengths to round up to, where it knows only some."""
     unsupported: Mapping[str, str] = field(default_factory=dict)
     """The settings that it does not have, each with the reason."""
 
@@ -186,8 +193,14 @@ class Platform:
     neighbours: Callable[[Evidence], dict[str, list[Neighbour]]]
     counters: Callable[[Evidence, Mapping[str, tuple[int, int]]], dict[str, PortCounters]]
     """Takes the priority and the queue of the job's class at each port."""
+    counter_sources: Callable[[str], Mapping[str, str]]
+    """For a port, the command behind each counter that a check rests on."""
     max_mtu: int
     """The largest IP packet that it carries."""
+    lldp_sends_aliases: bool = False
+    """Whether its neighbours hear a port's `Link.alias` in place of its name."""
+    supplement: Callable[[Session, Tree], None] = lambda session, tree: None
+    """Adds to a tree what its meaning depends on, and the configuration does not hold."""
     checkpoints: Callable[[Evidence], list[str]] | None = None
     """Without a timer: the labels of the checkpoints that are on the switch."""
     read_output: Callable[[str], tuple[str, dict[str, Any]] | None] = lambda text: None

@@ -10,7 +10,7 @@ from fabricops.model.check import check
 from fabricops.model.counters import Growth, baseline_of, growths, judge_growth
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
-from fabricops.model.finding import Explains, Loss, Outcome, Status, expect, failed, passed, skipped, warned
+from fabricops.model.finding import Explains, Loss, Outcome, Status, expect, failed, passed, skipped, unknown, warned
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.switches.reading import SwitchState, switch_state
 from fabricops.switches.state import Link, PortCounters
@@ -90,7 +90,8 @@ def _grown(target: SwitchTarget, *names: str) -> dict[str, dict[str, Growth]]:
 
     now = {port: values for port, counters in _now(target).items() if (values := picked(counters))}
     if not now:
-        raise Inapplicable(_NOT_SHOWN)
+        why = next(filter(None, (target.state.why_unread(port, names[0]) for port in _now(target))), None)
+        raise Unreadable(why) if why else Inapplicable(_NOT_SHOWN)
     seconds = baseline_of(target.facts, target.switch.name).seconds
     before = target.facts.memo(_counters, target.switch.name, tuple(target.ports), True)
     return {port: growths(picked(before.get(port, PortCounters())), now[port], seconds) for port in now}
@@ -100,7 +101,12 @@ def _judged(target: SwitchTarget, names: tuple[str, ...], limit: float, fix: str
     grown = _grown(target, *names)
     for port in target.ports:
         place = _place(target, port)
-        yield judge_growth(grown[port], limit, fix, **place, **more) if port in grown else skipped(_NOT_SHOWN, **place)
+        if port in grown:
+            yield judge_growth(grown[port], limit, fix, **place, **more)
+        elif not target.lacks(port) and (why := target.state.why_unread(port, names[0])):
+            yield unknown(why, **place, **more)
+        else:
+            yield skipped(_NOT_SHOWN, **place)
 
 
 def _is_lossless(target: SwitchTarget) -> bool:
@@ -127,7 +133,8 @@ def switch_discards(target: SwitchTarget, *, max_per_hour: float = 0) -> Iterato
 def switch_watchdog(target: SwitchTarget, *, max_per_hour: float = 0) -> Iterator[Outcome]:
     """The PFC watchdog has no queue suspended, and has not fired since the baseline.
 
-    Reads: the watchdog's state and its count of storms, on Cumulus and SONiC.
+    Reads: the watchdog's state and its count of storms, on Cumulus and SONiC. Where it is on and could not be read,
+    whether for an error or for `--timeout`, the verdict is unknown.
 
     Why: while it acts, the lossless queue drops everything. It fires when the far end pauses without end.
 
@@ -136,7 +143,7 @@ def switch_watchdog(target: SwitchTarget, *, max_per_hour: float = 0) -> Iterato
     if not _is_lossless(target):
         return
     grown: Mapping[str, Mapping[str, Growth]] = {}
-    with suppress(Inapplicable):
+    with suppress(Inapplicable, Unreadable):
         grown = _grown(target, "watchdog_storms")
     shown = {port: counters for port, counters in _now(target).items() if counters.stormed is not None}
     for port, counters in shown.items():
@@ -150,8 +157,14 @@ def switch_watchdog(target: SwitchTarget, *, max_per_hour: float = 0) -> Iterato
             yield (
                 judge_growth(grown[port], max_per_hour, fix, **more) if grown.get(port) else passed("no storm", **more)
             )
-    if not shown:
+    watched = [port for port in _now(target) if port not in shown and target.state.running.apparent(port).watchdog]
+    unread = {port: why for port in watched if (why := target.state.why_unread(port, "watchdog_storms", needed=True))}
+    if unread and not shown:
+        yield unknown(next(iter(unread.values())))
+    elif not shown:
         yield skipped(_NOT_SHOWN)
+    else:
+        yield from (unknown(why, **_place(target, port)) for port, why in unread.items())
 
 
 @check("switch.pauses", over=each_switch)
@@ -165,6 +178,9 @@ def switch_pauses(target: SwitchTarget, *, max_per_hour: float = 10_000_000) -> 
     Next: follow the pauses to their source. If no packet is marked, look at ECN first.
     """
     grown = _grown(target, "pause_received", "packets_sent", "ecn_marked") if _is_lossless(target) else {}
+    for port in _now(target) if grown else ():
+        if "pause received" not in grown.get(port, {}) and (why := target.state.why_unread(port, "pause_received")):
+            yield unknown(why, **_place(target, port))
     for port, each in grown.items():
         if pauses := each.get("pause received"):
             cable = target.fabric.cable_at.get(target.end(port))

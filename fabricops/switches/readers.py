@@ -7,10 +7,16 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from fabricops.model.evidence import Evidence
+from fabricops.model.evidence import Evidence, Unreadable
 from fabricops.switches.state import PRIORITIES, PortCounters
 
 _LARGEST_RANGE = 4096
+NO_TIME = "there was no time left for it: raise `--timeout`"
+_NO_SUCH_COMMAND = re.compile(
+    r"no such (command|option)|invalid (input|command)|(unavailable|unknown) command|not supported|is not one of"
+    r"|syntax error",
+    re.I,
+)
 
 
 def json_in(text: str) -> Any:
@@ -27,6 +33,19 @@ def reply(evidence: Evidence, command: str) -> str | None:
     """The output of a command that not every release or chip has; None if it was refused, or there was no time."""
     found = evidence.record.get("commands", {}).get(command)
     return evidence.stdout([command]) if isinstance(found, list) and found[0] == 0 else None
+
+
+def failure(evidence: Evidence, command: str, *, needed: bool) -> str | None:
+    """Why a command has no reply. One that the release lacks, or that found no time, fails only if it is `needed`."""
+    found = evidence.record.get("commands", {}).get(command)
+    if isinstance(found, dict):
+        return f"`{command}` was not sent: {found['error']}" if needed else None
+    try:
+        if found and found[0] != 0 and (needed or not _NO_SUCH_COMMAND.search(evidence.run([command]).stdout)):
+            evidence.stdout([command])
+    except Unreadable as error:
+        return str(error)
+    return f"`{command}` does not show it" if found and needed else None
 
 
 def count(value: object) -> int | None:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, TypeVar
 
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.facts import Facts
 from fabricops.model.sections.qos import Qos
 from fabricops.switches.platform import LABEL_PREFIX, Platform, Tree, parsing, platform_named
+from fabricops.switches.qos.hazards import Flow, Hazard, Hazards
+from fabricops.switches.readers import failure
 from fabricops.switches.state import Link, Neighbour, PortCounters, PortQos
 
 T = TypeVar("T")
@@ -36,6 +39,14 @@ class Configuration:
         if port.doubt:
             raise Unreadable(f"{name}: {port.doubt}")
         return port
+
+    def hazards(self, port: str, flow: Flow) -> list[Hazard]:
+        with parsing(f"the configuration of {port}"):
+            return list(self._hazards(port, flow))
+
+    @cached_property
+    def _hazards(self) -> Hazards:
+        return self.platform.qos.hazards(self.tree)
 
     def apparent(self, name: str) -> PortQos:
         """As `port`, whatever its doubt."""
@@ -89,6 +100,11 @@ class SwitchState:
                 classes[port] = priority, self.running.apparent(port).by_dscp[qos.dscp if qos else 0].queue
         with parsing("a table of counters"):
             return self.platform.counters(self.evidence, classes)
+
+    def why_unread(self, port: str, counter: str, *, needed: bool = False) -> str | None:
+        """For a counter that is missing: the read that failed, or None where the switch has none to give."""
+        command = self.platform.counter_sources(port).get(counter)
+        return failure(self.evidence, command, needed=needed) if command else None
 
     def _text(self, startup: bool) -> str:
         dialect = self.platform.dialect

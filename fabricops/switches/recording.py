@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fabricops.model.evidence import Evidence, Unreadable
-from fabricops.switches.platform import Platform, Session, SwitchError, must, parsing
+from fabricops.switches.platform import Platform, Session, SwitchError, Tree, must, parsing
+from fabricops.switches.readers import NO_TIME
 from fabricops.switches.reading import Configuration, SwitchState
 
 
@@ -24,14 +25,19 @@ def record_switch(
                 refusal = [line for line in output.stdout.splitlines() if line.strip()]
                 raise Unreadable(f"it was refused: {refusal[-1][:200]}" if 0 < len(refusal) < 4 else "it failed")
             with parsing("the reply"):
-                commands[command] = [0, platform.unparse(platform.parse(output.stdout)), ""]
+                commands[command] = [0, platform.unparse(_tree(session, platform, output.stdout)), ""]
         except Unreadable as error:
             commands[command] = {"error": str(error)}
     needed = platform.status_commands(())
     for command in dict.fromkeys([*needed, *platform.status_commands(ports)]):
-        if command in needed or has_time():
-            commands[command] = list(session.run(command))
+        commands[command] = list(session.run(command)) if command in needed or has_time() else {"error": NO_TIME}
     return record
+
+
+def _tree(session: Session, platform: Platform, text: str) -> Tree:
+    tree = platform.parse(text)
+    platform.supplement(session, tree)
+    return tree
 
 
 def state_now(session: Session, platform: Platform, name: str) -> SwitchState:
@@ -41,6 +47,8 @@ def state_now(session: Session, platform: Platform, name: str) -> SwitchState:
 def configuration_now(session: Session, platform: Platform, *, startup: bool = False) -> Configuration:
     dialect = platform.dialect
     try:
-        return Configuration.of(platform, must(session, (startup and dialect.startup) or dialect.running))
+        text = must(session, (startup and dialect.startup) or dialect.running)
+        with parsing("the configuration"):
+            return Configuration(platform, _tree(session, platform, text))
     except Unreadable as error:
         raise SwitchError(str(error)) from None

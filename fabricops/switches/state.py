@@ -24,7 +24,10 @@ class Marking(NamedTuple):
 
 
 class Treatment(NamedTuple):
-    """What a port does with one class of traffic. `priority` and `pfc` act on its way in, the rest on its way out."""
+    """What a port does with one class of traffic. `priority` and `pfc` act on its way in, the rest on its way out.
+
+    `pfc_lacks` says why a class for which PFC is switched on is not lossless, and so has `pfc` false.
+    """
 
     priority: int
     queue: int
@@ -32,6 +35,7 @@ class Treatment(NamedTuple):
     ecn: Marking | None = None
     strict: bool = False
     share_percent: int | None = None
+    pfc_lacks: str | None = None
 
 
 class Timers(NamedTuple):
@@ -47,7 +51,8 @@ class PortQos:
 
     `by_dscp[26]` is what DSCP 26 gets provided that `trusts_dscp`; otherwise marked traffic is treated as unmarked.
     `by_priority` also has the classes that no DSCP leads to. `mtu` is the largest IP packet. `doubt` names something
-    on the port that may overrule all this, and that fabricops cannot evaluate.
+    on the port that may overrule all this, and that fabricops cannot evaluate. `cable_lengths_m` are the lengths that
+    it can have headroom for, where it knows only some.
     """
 
     trusts_dscp: bool
@@ -57,6 +62,7 @@ class PortQos:
     watchdog: Timers | None = None
     cable_length_m: int | None = None
     doubt: str | None = None
+    cable_lengths_m: tuple[int, ...] | None = None
 
     @property
     def pfc_priorities(self) -> frozenset[int]:
@@ -72,12 +78,16 @@ class Neighbour(NamedTuple):
 
 
 class Link(NamedTuple):
-    """`fec` is `rs`, `baser` or `off`. What the platform does not show, or leaves to negotiation, is None."""
+    """`fec` is `rs`, `baser` or `off`. What the platform does not show, or leaves to negotiation, is None.
+
+    `alias` is the port's name in LLDP, where that is another.
+    """
 
     up: bool
     enabled: bool = True
     rate_gbps: float | None = None
     fec: str | None = None
+    alias: str | None = None
 
 
 class PortCounters(NamedTuple):

@@ -80,3 +80,16 @@ def test_real_lldpctl_output(corpus):
     assert read("no-neighbours") == {}
     assert read("one-interface-object-form")["oob_net0"] == [Neighbour("RNO1-M03-B17-IPMI-01", "swp7")]
     assert read("cumulus-many-interfaces")["enxac3ae20ab81d"] == [Neighbour("d05-ipmi-1.example.net", "swp30", "swp30")]
+
+
+@pytest.mark.parametrize("alias", ["etp1", "Ethernet8"])
+@pytest.mark.parametrize("is_read", [True, False])
+def test_sonic_is_heard_by_its_aliases_even_where_one_is_another_ports_name(alias, is_read):
+    ports = {"leaf1": ["swp1"], "spine1": ["Ethernet0", "Ethernet8"]}
+    links = {"Ethernet0": Link(True, alias=alias), "Ethernet8": Link(False, alias="Ethernet16")}
+    states = {"leaf1": SimpleNamespace(links={"swp1": Link(True)}, neighbours={"swp1": [Neighbour("spine1", alias)]})}
+    states |= {"spine1": SimpleNamespace(links=links, neighbours={})} if is_read else {}
+    heard = Neighbourhood(ports, states, {}, [], ["spine1"])
+    (cable,) = heard.cables
+    assert cable.b != End("spine1", "Ethernet8")
+    assert cable.b == End("spine1", "Ethernet0") if is_read else heard.could_be(cable.b, End("spine1", "Ethernet0"))

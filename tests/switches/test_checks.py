@@ -4,6 +4,8 @@ import pytest
 
 from fabricops.deploy.area import Batch
 from fabricops.deploy.areas.switch_qos import SwitchQosArea
+from fabricops.deploy.switches import commands_of
+from fabricops.deploy.views import commands_text
 from fabricops.engine.catalogue import built_in_checks
 from fabricops.engine.judge import judge
 from fabricops.engine.plan import plan
@@ -166,3 +168,46 @@ def test_leaves_go_first_and_never_two_spines_at_once(tmp_path):
     waves = list(SwitchQosArea().waves(everything))
     assert [wave.devices for wave in waves] == [("leaf2",), ("leaf1",), ("spine2",), ("spine1",)]
     assert {change for wave in waves for change in wave.changes} == set(changes)
+
+
+def _said_with(fabric, name, command, reply):
+    records = fabric.records(3601)
+    records[name]["commands"][command] = reply
+    checks = [each for each in built_in_checks() if each.id.removeprefix("switch.") in OURS]
+    findings = judge(facts_of(fabric.site, records, baseline=fabric.baseline), checks=checks).findings
+    return [(each.check, str(each.status), str(each.subject)) for each in findings]
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "reply", "expected"),
+    [
+        ("spine1", "show pfcwd stats", [1, "RuntimeError: Unable to connect", ""], [("watchdog", "spine1")]),
+        ("leaf1", "nv show interface swp1 qos pfc-watchdog", [1, "Error: no nvued", ""], [("watchdog", "leaf1:swp1")]),
+        ("leaf1", "nv show interface swp1 qos pfc-watchdog", [0, "", ""], [("watchdog", "leaf1:swp1")]),
+        ("leaf1", "nv show interface swp2 qos pfc-watchdog", {"error": "no time"}, [("watchdog", "leaf1:swp2")]),
+        ("spine1", "show pfc counters", [1, "Traceback", ""], [("pauses", "spine1")]),
+        ("leaf2", "show interfaces counters queue drops | json", [1, "% Denied", ""], [("discards", "leaf2")]),
+        ("leaf2", "show interfaces counters queue drops | json", [1, "% Invalid input", ""], []),
+        ("spine1", "show queue wredcounters --json", [2, "No such command", ""], []),
+    ],
+)
+def test_a_failed_read_is_unknown_and_a_command_that_the_release_lacks_is_not(fabric, name, command, reply, expected):
+    assert _said_with(fabric, name, command, reply) == [(f"switch.{check}", "unknown", at) for check, at in expected]
+
+
+def test_a_deadline_drops_counters_before_watchdogs():
+    bench, turns = Bench("cumulus"), iter(range(100))
+    record = record_switch(Direct(bench), bench.platform, bench.ports, lambda: next(turns) < len(bench.ports))
+    dropped = [command for command, reply in record["commands"].items() if isinstance(reply, dict)]
+    assert dropped == [f"nv show interface {port} counters -o json" for port in bench.ports]
+
+
+def test_a_plan_has_the_very_lines_that_apply_sends(tmp_path):
+    fabric = Fabric(tmp_path, configured=False)
+    shown = commands_of(fabric.facts(), fabric.plan().changes)
+    assert list(shown) == sorted(fabric.benches)
+    assert "Commands for spine[1-2]:\n  sudo -n sonic-db-cli CONFIG_DB HSET" in commands_text(shown)
+    for name, lines in shown.items():
+        sent, lines = fabric.benches[name].apply(), [line.strip() for line in lines]
+        assert sent[sent.index(lines[0]) :][: len(lines)] == lines
+    assert commands_of(fabric.facts(), fabric.plan().changes) == {}

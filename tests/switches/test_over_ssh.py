@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 APPLY = ("apply", "--yes", "--allow", "brief", "--only", "switch-qos")
 ROLL_BACK = ("apply", "--rollback", "--yes", "--allow", "brief")
 # The line after which the new configuration, or some of it, is in force.
-_TAKES_EFFECT = r"apply --confirm \d|commit timer|apply-patch|commit confirmed|priority-flow-control mode on"
+_TAKES_EFFECT = r"apply --confirm \d|commit timer|HSET 'PORT_QOS_MAP|commit confirmed|priority-flow-control mode on"
 
 
 @pytest.fixture(scope="module")

@@ -79,11 +79,12 @@ def test_a_rollback_keeps_what_others_have_changed_since():
     assert bench.state["running"] == expected
 
 
-def test_a_real_switchs_configuration_is_patched_to_intent(corpus):
+def test_a_real_switchs_configuration_is_brought_to_intent(corpus):
     text = (corpus / "switches/sonic/s6000_config_db.json").read_text()
     running, tables, switch = recognised(text), json.loads(text), Bench("sonic").switch
     desired = dict.fromkeys(("Ethernet0", "Ethernet4", "Ethernet124"), Desired(QOS, 9000, 5))
-    for line in running.platform.commands(running.tree, edited(running, switch, desired)):
-        database.operate(tables, json.loads(line))
+    bench = Bench("sonic", number=1)
+    bench.state["running"] = tables
+    bench.type(*running.platform.commands(running.tree, edited(running, switch, desired)))
     assert list(database.faults(tables)) == []
     assert differences(Configuration.of(running.platform, json.dumps(tables)), desired) == {}

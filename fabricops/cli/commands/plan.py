@@ -32,18 +32,21 @@ def command(
     save: Annotated[Path | None, typer.Option("--save", metavar="FILE", help="Save it, for `apply FILE`.")] = None,
     only: Only = None,
     prune: Prune = False,
+    commands: Annotated[bool, typer.Option("--commands", help="Also show the lines for each switch.")] = False,
 ) -> None:
     """Show what `apply` would change, and what each change may disturb."""
     from fabricops.deploy.plan_file import plan_json
-    from fabricops.deploy.views import plan_text
+    from fabricops.deploy.switches import commands_of
+    from fabricops.deploy.views import commands_text, plan_text
     from fabricops.reports.json_report import dumps
     from fabricops.system.files import write_atomically
     from fabricops.workflows.changing import propose
 
-    proposal, _ = propose(workspace, workspace.scope(), named_areas(only), prune)
-    document = plan_json(proposal)
+    proposal, facts = propose(workspace, workspace.scope(), named_areas(only), prune)
+    lines = commands_of(facts, proposal.plan.changes)
+    document = plan_json(proposal) | {"commands": lines}
     if save:
         write_atomically(save, dumps(document))
         workspace.progress.say(f"Saved to {save}.")
-    output.result(document, plan_text(proposal.plan, output.colour))
+    output.result(document, (commands_text(lines) if commands else "") + plan_text(proposal.plan, output.colour))
     raise typer.Exit(ExitStatus.UNKNOWN if proposal.plan.unknown else ExitStatus.GOOD)

@@ -10,7 +10,6 @@ from fabricops.model.sections.qos import Cnp, Ecn, Qos, Watchdog
 from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Fabric, Site
 from fabricops.switches.platform import platform_named, platform_names
-from fabricops.switches.qos.desired import desired_of
 from fabricops.switches.qos.rules import Objection, of_block, of_override, of_platform
 
 PORT_DEFAULTS = {"port_start": 1, "port_step": 1, "lane_start": 0, "lane_step": 1, "breakout": 1}
@@ -97,10 +96,6 @@ def _switch_rules(source: Source, fabric: Fabric, switch: Switch, place: KeyPath
         _object(source, path, own, place, found)
     if fabric.mtu and fabric.mtu > platform.max_mtu:
         source.error((*path, "mtu"), f"is more than a port can carry{whose}", f"use {platform.max_mtu} or less")
-    longest = max((want.cable_length_m or 0 for want in desired_of(fabric, switch).values()), default=0)
-    if longest > max(platform.qos.cable_lengths_m, default=longest):
-        message = f"has a cable of {longest:g} m, for which {platform.name} may have no headroom"
-        source.warn(place, message, "check that its buffer table has this length")
 
 
 def _object(

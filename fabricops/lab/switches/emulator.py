@@ -7,7 +7,7 @@ import importlib
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 State = dict[str, Any]
@@ -113,6 +113,11 @@ class Emulator(ABC):
     def by_hand(self, setting: str, port: str) -> list[str]:
         """What an operator would type, from login, to spoil one setting of a port that meets intent."""
 
+    @classmethod
+    def lldp_words(cls, ports: Sequence[str], port: str) -> tuple[str, str]:
+        """The id and the description by which its neighbours hear of a port."""
+        return port, port
+
     def pending_by_hand(self) -> list[str]:
         """What an operator would type to leave a change uncommitted; nothing where lines take effect at once."""
         return []
@@ -158,6 +163,10 @@ class Emulator(ABC):
                 raise Refused(self.unknown)
         if "reject" in trouble and re.search(trouble["reject"], line):
             raise Refused(self.unknown)
+
+    def flap(self, ports: Iterable[str]) -> None:
+        """These ports go down and come back. `state["flaps"]` lists each time."""
+        self.state.setdefault("flaps", []).extend(sorted(ports))
 
     def now(self) -> float:
         """The switch's clock, which `trouble` may have put forward."""

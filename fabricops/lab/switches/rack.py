@@ -60,7 +60,7 @@ def type_in(emulator: Emulator, lines: Iterable[str]) -> None:
 def ports_of(lab: Lab, name: str, names: Iterable[str]) -> dict[str, Port]:
     """Faults of ports are in the document `switch-ports`, by `switch:port`, as fields of Port."""
     links, faults, errors = lab.links(), lab.load("switch-ports", {}), lab.load("damage")["counters"]
-    ports = {}
+    ports, peers = {}, dict[str, State]()
     for port in names:
         end = f"{name}:{port}"
         link, found = links.get(end), Port()
@@ -71,7 +71,10 @@ def ports_of(lab: Lab, name: str, names: Iterable[str]) -> dict[str, Port]:
                 nic = lab.state(peer)["ports"][peer_port]
                 found = found._replace(peer=peer, peer_port=nic["mac"], peer_description=nic["netdev"])
             elif link.up:
-                found = found._replace(peer=peer, peer_port=peer_port, peer_description=peer_port)
+                far = peers[peer] = peers.get(peer) or lab.load(document(peer), {})
+                kind = emulator_of(far["platform"]) if far else Emulator
+                heard, description = kind.lldp_words(far.get("ports", ()), peer_port)
+                found = found._replace(peer=peer, peer_port=heard, peer_description=description)
         counted = errors.get(end, {})
         counters = {"receive_errors": counted.get("port_rcv_errors", 0), "link_downs": counted.get("link_downed", 0)}
         fault = faults.get(end, {})

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from fabricops.model.change import Comparison, Impact
 from fabricops.model.check import compares
@@ -10,11 +12,15 @@ from fabricops.model.evidence import Unreadable
 from fabricops.model.finding import Explains, Outcome, skipped, unknown
 from fabricops.model.hostlist import compress
 from fabricops.model.scope import DRIFT
-from fabricops.switches.qos.desired import Desired, Values, desired_of, values_of
+from fabricops.switches.platform import SwitchError
+from fabricops.switches.qos.desired import Desired, Values, desired_of, hazards_at, values_of
+from fabricops.switches.qos.editing import edited
+from fabricops.switches.qos.hazards import Hazard
 from fabricops.switches.reading import Configuration
 from fabricops.switches.targets import SwitchTarget, each_switch
 
 AREA = "switch-qos"
+_BY_HAND = "fabricops does not edit this: change it by hand"
 _NO_PORT = "break out its cage by hand, or correct the switch's `port_name` in intent"
 
 
@@ -28,11 +34,13 @@ def switch_qos(target: SwitchTarget) -> Iterator[Comparison | Outcome]:
 
     Reads: the running and the startup configuration, for `trust`, `priority`, `queue`, `pfc`, `ecn`, `cnp`,
     `scheduling`, `watchdog`, `mtu` and `cable-length`. What is alike on all ports is one finding for the switch.
+    Empty `buffers`, missing `headroom`, a `shaper`, an `early-drop`, a `rewrite`, a `filter` or a `policy` that would
+    harm the job fails too, and is unknown where the configuration does not tell whether it meets the job's packets.
 
     Why: one port without PFC drops packets under load only, and a change that was never saved goes with the next
     power cut.
 
-    Next: run `fabricops apply --only switch-qos --allow brief`.
+    Next: run `fabricops apply --only switch-qos --allow brief`. What `plan` withholds is for changing by hand.
     """
     desired, managed = desired_of(target.fabric, target.switch), _is_managed(target)
     if not desired:
@@ -43,20 +51,31 @@ def switch_qos(target: SwitchTarget) -> Iterator[Comparison | Outcome]:
     except Unreadable as error:
         yield unknown(str(error), item="startup")
     groups: dict[str, dict[tuple[str, str, str | None], list[str]]] = {}
+    hazards: dict[Hazard, list[str]] = {}
     for port, want in desired.items():
         if target.lacks(port):
             yield _missing(target, port, managed)
             continue
         try:
             now, later = values_of(running, port, want), _later(startup, port, want)
+            for hazard in hazards_at(running, target.fabric, target.end(port)):
+                hazards.setdefault(hazard, []).append(port)
         except Unreadable as error:
             yield unknown(str(error), subject=target.subject_at(port), affects=target.affected_at(port))
             continue
         for setting, (intended, there) in now.items():
             values = intended, there, later[setting][1] if later else None
             groups.setdefault(setting, {}).setdefault(values, []).append(port)
+    impacts = _impacts(target, [setting for setting, each in groups.items() if any(v[0] != v[1] for v in each)])
     for setting, ports_by_values in groups.items():
-        yield from _compared(target, setting, ports_by_values, len(desired))
+        for values, ports in ports_by_values.items():
+            comparison = Comparison(setting, *values, impacts.get(setting, Impact.NONE), managed)
+            yield from _placed(target, comparison, ports, len(desired))
+    for hazard, ports in hazards.items():
+        comparison = Comparison(hazard.kind, "none", hazard.what, hazard.what, Impact.BRIEF, managed, _BY_HAND)
+        for each in _placed(target, comparison, ports, len(desired)):
+            doubt = unknown(hazard.what, item=hazard.kind, subject=each.subject, affects=each.affects)
+            yield each if hazard.certain else doubt
     for setting, reason in running.platform.qos.unsupported.items():
         yield skipped(reason, item=setting)
     if managed and (unused := running.platform.qos.unused(running.tree)):
@@ -76,20 +95,30 @@ def _later(startup: Configuration, port: str, want: Desired) -> Values | None:
         return None
 
 
-def _compared(
-    target: SwitchTarget, setting: str, groups: Mapping[tuple[str, str, str | None], Sequence[str]], planned: int
-) -> Iterator[Comparison]:
-    impact = Impact.NONE if setting in target.state.platform.qos.hitless else Impact.BRIEF
-    for values, ports in groups.items():
-        comparison = Comparison(setting, *values, impact, _is_managed(target))
-        if len(ports) == planned > 1:
-            symptoms = _symptoms(target, ports) if values[0] != values[1] else None
-            yield comparison._replace(detail=f"on {compress(ports)}", explains=symptoms)
-            continue
-        for port in ports:
-            symptoms = _symptoms(target, [port]) if values[0] != values[1] else None
-            subject, affects = target.subject_at(port), target.affected_at(port)
-            yield comparison._replace(subject=subject, affects=affects, explains=symptoms)
+def _impacts(target: SwitchTarget, settings: Sequence[str]) -> dict[str, Impact]:
+    """All that differs is mended at once, so a change is hitless only if each of its lines is."""
+    running, support = target.state.running, target.state.platform.qos
+    impacts = {name: Impact.DISRUPTIVE if name in support.disruptive else Impact.BRIEF for name in settings}
+    hitless = dict.fromkeys((name for name in settings if name in support.hitless), Impact.NONE)
+    if not hitless or len(hitless) < len(impacts):
+        return impacts | hitless
+    with suppress(SwitchError, Unreadable):
+        lines = running.platform.commands(running.tree, edited(running, target.switch, target.comparable_desired()))
+        if not any(re.search(support.unsettling, line) for line in lines):
+            return hitless
+    return impacts
+
+
+def _placed(target: SwitchTarget, comparison: Comparison, ports: Sequence[str], planned: int) -> Iterator[Comparison]:
+    differs = comparison.intended != comparison.running
+    if len(ports) == planned > 1:
+        yield comparison._replace(
+            detail=f"on {compress(ports)}", explains=_symptoms(target, ports) if differs else None
+        )
+        return
+    for port in ports:
+        symptoms = _symptoms(target, [port]) if differs else None
+        yield comparison._replace(subject=target.subject_at(port), affects=target.affected_at(port), explains=symptoms)
 
 
 def _symptoms(target: SwitchTarget, ports: Sequence[str]) -> Explains:

@@ -12,6 +12,7 @@ from fabricops.model.sections.qos import Ecn, Qos
 from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Fabric
 from fabricops.switches.platform import Platform, platform_named
+from fabricops.switches.qos.hazards import Flow, Hazard
 from fabricops.switches.reading import Configuration
 from fabricops.switches.state import PERCENT, Marking, PortQos, Timers, Treatment
 
@@ -60,12 +61,35 @@ def marking(qos: Qos, platform: Platform) -> Marking | None:
     return Marking(*(thresholds(qos, platform) or usual), platform.qos.ecn_unit, probability) if qos.uses_ecn else None
 
 
-def rounded_length(length_m: int, platform: Platform) -> int:
-    return next((each for each in platform.qos.cable_lengths_m if each >= length_m), length_m)
+def rounded_length(length_m: int, port: PortQos) -> int | None:
+    """None for a cable that is longer than any that the port can have headroom for."""
+    lengths = port.cable_lengths_m
+    return length_m if lengths is None else next((each for each in lengths if each >= length_m), None)
 
 
 def values_of(configuration: Configuration, port: str, want: Desired) -> Values:
     return _values(configuration.platform.name, configuration.port(port), want)
+
+
+def hazards_at(configuration: Configuration, fabric: Fabric, end: End, dscp: int | None = None) -> list[Hazard]:
+    """What would harm the job's packets, or its CNPs, at a port: the worst of each kind."""
+    qos, cable, port = fabric.switches[end.device].qos, fabric.cable_at.get(end), configuration.port(end.port)
+    if qos is None:
+        return []
+    dscp = qos.dscp if dscp is None else dscp
+    length = math.ceil(cable.length_m) if cable and cable.length_m and qos.uses_pfc else None
+    data, cnp = _treatment(port, dscp, qos.priority), port.by_dscp[qos.cnp.dscp]
+    rate = (cable and cable.rate_gbps) or fabric.rate_gbps
+    found = configuration.hazards(end.port, Flow(dscp, qos.priority, data.queue, qos.uses_pfc, rate, length))
+    if qos.uses_ecn:
+        of_cnps = configuration.hazards(end.port, Flow(qos.cnp.dscp, cnp.priority, cnp.queue, False, rate))
+        found += [each for each in of_cnps if each.kind in ("filter", "rewrite")]
+    if length and not rounded_length(length, port):
+        found.append(Hazard("headroom", f"it can have no headroom for a cable of {length} m at its speed"))
+    worst: dict[str, Hazard] = {}
+    for each in sorted(found, key=lambda each: not each.certain):
+        worst.setdefault(each.kind, each)
+    return list(worst.values())
 
 
 def differences(configuration: Configuration, desired: Mapping[str, Desired]) -> dict[str, Values]:
@@ -82,8 +106,8 @@ def _values(name: str, port: PortQos, want: Desired) -> Values:
     if want.mtu:
         enough = f"at least {want.mtu}"
         values["mtu"] = enough, enough if port.mtu >= want.mtu else str(port.mtu)
-    if want.cable_length_m:
-        length, there = rounded_length(want.cable_length_m, platform), port.cable_length_m
+    if want.cable_length_m and (length := rounded_length(want.cable_length_m, port)):
+        there = port.cable_length_m
         there = length if there and want.cable_length_m <= there <= length else there
         values["cable-length"] = f"{length} m", f"{there} m" if there else "not set"
     return {setting: pair for setting, pair in values.items() if setting not in platform.qos.unsupported}
@@ -105,7 +129,10 @@ def _of_class(platform: Platform, port: PortQos, qos: Qos) -> Iterator[tuple[str
     sharing = [each.priority for each in others if each.queue == data.queue and each.priority != data.priority]
     yield "queue", ("its own", f"shared with priority {sharing[0]}" if sharing else "its own")
     paused = f"{{}} for priority {qos.priority}".format
-    yield "pfc", (paused(_on(qos.uses_pfc)), paused(_on(data.pfc)))
+    if data.pfc_lacks:
+        yield "pfc", (paused(_on(qos.uses_pfc)), f"{paused('on')}, but {data.pfc_lacks}")
+    else:
+        yield "pfc", (paused(_on(qos.uses_pfc)), paused(_on(data.pfc)))
     if qos.uses_ecn and thresholds(qos, platform):
         yield "ecn", (str(marking(qos, platform)), str(data.ecn or "off"))
     else:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fabricops.model.sections.switch import Switch
 from fabricops.switches.changing import described
 from fabricops.switches.platform import Edit, Platform, SwitchError, Tree, parsing
-from fabricops.switches.qos.desired import Desired, Values, differences, marking, rounded_length
+from fabricops.switches.qos.desired import Desired, Values, differences, marking
 from fabricops.switches.reading import Configuration
 from fabricops.switches.trees import drop
 
@@ -59,5 +59,5 @@ def _edit(
         still = differences(Configuration(platform, tree), dict.fromkeys(ports, want))
         settings = found & {setting for values in still.values() for setting in values}
         if want.qos and settings:
-            length = rounded_length(want.cable_length_m, platform) if want.cable_length_m else None
-            platform.qos.edit(tree, Edit(ports, want.qos, marking(want.qos, platform), length, settings), switch)
+            edit = Edit(ports, want.qos, marking(want.qos, platform), want.cable_length_m, settings)
+            platform.qos.edit(tree, edit, switch)

@@ -31,6 +31,7 @@ PLATFORM = Platform(
     links=status.links,
     neighbours=status.neighbours,
     counters=status.counters,
+    counter_sources=status.sources,
     read_output=outputs.read_output,
     max_mtu=meaning.MTU,
     suffix="sh",

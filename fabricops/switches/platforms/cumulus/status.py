@@ -18,7 +18,7 @@ WATCHDOG = "nv show interface {} qos pfc-watchdog"
 
 
 def commands(ports: Sequence[str]) -> list[str]:
-    return [INTERFACES, *(each.format(shlex.quote(port)) for each in (COUNTERS, WATCHDOG) for port in ports)]
+    return [INTERFACES, *(each.format(shlex.quote(port)) for each in (WATCHDOG, COUNTERS) for port in ports)]
 
 
 def _ports(evidence: Evidence) -> Tree:
@@ -47,6 +47,11 @@ def neighbours(evidence: Evidence) -> dict[str, list[Neighbour]]:
 def _neighbour(name: str, body: Tree) -> Neighbour:
     port = at(body, "port")
     return Neighbour(at(body, "chassis").get("system-name") or name, port["name"], port.get("description", ""))
+
+
+def sources(port: str) -> dict[str, str]:
+    shown = dict.fromkeys(("pause_received", "discards", "receive_errors"), COUNTERS.format(shlex.quote(port)))
+    return shown | {"watchdog_storms": WATCHDOG.format(shlex.quote(port))}
 
 
 def counters(evidence: Evidence, classes: Mapping[str, tuple[int, int]]) -> dict[str, PortCounters]:

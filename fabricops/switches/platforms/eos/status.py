@@ -40,6 +40,10 @@ def _neighbour(body: Tree) -> Neighbour:
     return Neighbour(system, port["interfaceId"].strip('"'), port.get("interfaceDescription", ""))
 
 
+def sources(port: str) -> dict[str, str]:
+    return {"pause_received": PAUSES, "discards": DROPS}
+
+
 def counters(evidence: Evidence, classes: Mapping[str, tuple[int, int]]) -> dict[str, PortCounters]:
     """Pauses are counted for all priorities together."""
     interfaces = at(json_in(reply(evidence, INTERFACES) or "{}"), "interfaces")

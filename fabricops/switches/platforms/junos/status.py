@@ -43,6 +43,10 @@ def neighbours(evidence: Evidence) -> dict[str, list[Neighbour]]:
     return found
 
 
+def sources(port: str) -> dict[str, str]:
+    return {"discards": QUEUES.format(port)}
+
+
 def counters(evidence: Evidence, classes: Mapping[str, tuple[int, int]]) -> dict[str, PortCounters]:
     found = {}
     for port, (_, queue) in classes.items():

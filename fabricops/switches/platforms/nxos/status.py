@@ -52,6 +52,10 @@ def neighbours_in_table(text: str) -> dict[str, list[Neighbour]]:
     return found
 
 
+def sources(port: str) -> dict[str, str]:
+    return {"pause_received": PAUSES}
+
+
 def counters(evidence: Evidence, classes: Mapping[str, tuple[int, int]]) -> dict[str, PortCounters]:
     """Pauses are those of the class; the rest are the whole port's."""
     rows, text = _ports(evidence), reply(evidence, PAUSES)

@@ -1,7 +1,17 @@
-"""Community SONiC, through patches of CONFIG_DB."""
+"""Community SONiC, through writes to CONFIG_DB."""
 
 from fabricops.switches.platform import Dialect, Platform, QosSupport
-from fabricops.switches.platforms.sonic import editing, meaning, outputs, status, syntax, transaction
+from fabricops.switches.platforms.sonic import (
+    commands,
+    editing,
+    hazards,
+    headroom,
+    meaning,
+    outputs,
+    status,
+    syntax,
+    transaction,
+)
 
 PLATFORM = Platform(
     name="sonic",
@@ -14,6 +24,8 @@ PLATFORM = Platform(
     recognises=syntax.recognises,
     parse=syntax.parse,
     unparse=syntax.unparse,
+    lldp_sends_aliases=True,
+    supplement=headroom.read_table,
     ports=meaning.ports,
     qos=QosSupport(
         meaning=meaning.meaning,
@@ -21,18 +33,20 @@ PLATFORM = Platform(
         set_mtu=editing.set_mtu,
         unused=editing.unused,
         objections=editing.objections,
-        cable_lengths_m=(5, 40, 300),
+        hazards=hazards.hazards,
+        unsettling=r"(?:BUFFER_\w+|_MAP|_TO_QUEUE|SCHEDULER|CABLE_LENGTH)\||DEL 'QUEUE| scheduler\b",
     ),
-    factory=lambda switch: {"PORT": {port: {} for port in switch.port_names}},
-    commands=syntax.commands,
-    transaction=transaction.Patch,
+    factory=editing.factory,
+    commands=commands.commands,
+    transaction=transaction.Writes,
     status_commands=lambda ports: [transaction.CHECKPOINTS, *status.COMMANDS],
     links=status.links,
     neighbours=status.neighbours,
     counters=status.counters,
+    counter_sources=status.sources,
     read_output=outputs.read_output,
     max_mtu=meaning.MAX_MTU,
     checkpoints=transaction.checkpoints,
     suffix="json",
-    as_file=syntax.as_tables,
+    as_file=commands.as_tables,
 )

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from fabricops.model.sections.qos import Qos, Watchdog
 from fabricops.model.sections.switch import Switch
 from fabricops.switches.platform import OWN_PREFIX, Edit, Tree
-from fabricops.switches.platforms.sonic import meaning
-from fabricops.switches.platforms.sonic.meaning import MAPS, entry_of, map_of, named
+from fabricops.switches.platforms.sonic import headroom, meaning
+from fabricops.switches.platforms.sonic.meaning import MAPS, map_of
+from fabricops.switches.platforms.sonic.tables import channel_of, entry_of, named, own_entry
 from fabricops.switches.qos.rules import Objection
 from fabricops.switches.readers import numbers
 from fabricops.switches.state import DSCPS, PRIORITIES, Marking
@@ -37,32 +38,22 @@ def edit(tree: Tree, change: Edit, switch: Switch) -> None:
             _mark(tree, change.marking, port, queue)
         if "scheduling" in change.settings:
             made(tree, "SCHEDULER")[_DATA] = {"type": "DWRR", "weight": str(change.qos.bandwidth_percent)}
-            _entry(tree, "QUEUE", port, queue)["scheduler"] = _DATA
+            own_entry(tree, "QUEUE", port, queue)["scheduler"] = _DATA
         scheduler = at(tree, "SCHEDULER", named(entry_of(tree, "QUEUE", port, cnp_queue), "scheduler"))
         if "cnp" in change.settings and scheduler.get("type") != "STRICT":
             made(tree, "SCHEDULER")[_CNP] = {"type": "STRICT"}
-            _entry(tree, "QUEUE", port, cnp_queue)["scheduler"] = _CNP
+            own_entry(tree, "QUEUE", port, cnp_queue)["scheduler"] = _CNP
         if "watchdog" in change.settings and change.qos.watchdog:
             _watch(tree, change.qos.watchdog, port, lists_watched)
-        if "cable-length" in change.settings:
-            lengths = at(tree, "CABLE_LENGTH")
-            group = next((name for name in lengths if port in lengths[name]), next(iter(lengths), "AZURE"))
-            made(tree, "CABLE_LENGTH", group)[port] = f"{change.cable_length_m}m"
-
-
-def _entry(tree: Tree, table: str, port: str, index: int | None = None) -> Tree:
-    """The port's entry, split off from one that it shares."""
-    entries, exact = made(tree, table), port if index is None else f"{port}|{index}"
-    key = meaning.key_of(entries, port, index)
-    if key and key != exact:
-        shared = entries.pop(key)
-        entries |= {each: dict(shared) for each in meaning.spread(key)}
-    return made(entries, exact)
+        if change.qos.uses_pfc and {"pfc", "cable-length"} & set(change.settings):
+            _buffer(tree, change, port)
+        elif "pfc" in change.settings:
+            headroom.settle(tree, port)
 
 
 def _unset(tree: Tree, table: str, port: str, index: int | None, field: str) -> None:
     if field in entry_of(tree, table, port, index):
-        _entry(tree, table, port, index)
+        own_entry(tree, table, port, index)
         drop(tree, table, port if index is None else f"{port}|{index}", field)
 
 
@@ -78,7 +69,7 @@ def _remap(tree: Tree, port: str, field: str, wanted: Mapping[int, int]) -> None
     name = base if base and entries.items() <= theirs.items() else own_name(base)
     if name != base:
         made(tree, MAPS[field])[name] = theirs | entries
-    _entry(tree, "PORT_QOS_MAP", port)[field] = name
+    own_entry(tree, "PORT_QOS_MAP", port)[field] = name
 
 
 def _maps(tree: Tree, port: str, field: str, wanted: Mapping[int, int]) -> bool:
@@ -110,6 +101,7 @@ def _retire_groups(tree: Tree, qos: Qos) -> None:
             _mask(tree, port, priority, on=False)
             _unset(tree, "BUFFER_PG", port, priority, "profile")
             _remap(tree, port, field, kept)
+            headroom.settle(tree, port)
 
 
 def _retire_queues(tree: Tree, port: str, queue: int, cnp_queue: int) -> None:
@@ -121,7 +113,7 @@ def _retire_queues(tree: Tree, port: str, queue: int, cnp_queue: int) -> None:
         if is_own(name) and name != wanted.get((field, index)):
             _unset(tree, "QUEUE", port, index, field)
             if field == "scheduler" and usual and not is_own(usual):
-                _entry(tree, "QUEUE", port, index)[field] = usual
+                own_entry(tree, "QUEUE", port, index)[field] = usual
 
 
 def _mask(tree: Tree, port: str, priority: int, *, on: bool, fields: tuple[str, ...] = _MASKS) -> None:
@@ -129,7 +121,7 @@ def _mask(tree: Tree, port: str, priority: int, *, on: bool, fields: tuple[str, 
         old = set(numbers(entry_of(tree, "PORT_QOS_MAP", port).get(field, "")))
         new = old | {priority} if on else old - {priority}
         if new and new != old:
-            _entry(tree, "PORT_QOS_MAP", port)[field] = ",".join(map(str, sorted(new)))
+            own_entry(tree, "PORT_QOS_MAP", port)[field] = ",".join(map(str, sorted(new)))
         elif old and not new:
             _unset(tree, "PORT_QOS_MAP", port, None, field)
 
@@ -144,17 +136,28 @@ def _pause(tree: Tree, qos: Qos, port: str, queue: int, lists_watched: bool) -> 
     for field, to in (("tc_to_pg_map", priority), ("pfc_to_queue_map", queue)):
         if not _maps(tree, port, field, {priority: to}) or is_own(named(entry_of(tree, "PORT_QOS_MAP", port), field)):
             _remap(tree, port, field, {priority: to})
-    if not meaning.has_headroom(tree, named(entry_of(tree, "BUFFER_PG", port, priority), "profile")):
-        _unset(tree, "BUFFER_PG", port, priority, "profile")
-        if meaning.is_dynamic(tree):
-            _entry(tree, "BUFFER_PG", port, priority)["profile"] = meaning.AUTOMATIC
     egress = named(entry_of(tree, "BUFFER_QUEUE", port, queue), "profile")
     if _LOSSLESS_EGRESS in at(tree, "BUFFER_PROFILE") and "lossless" not in egress:
-        _entry(tree, "BUFFER_QUEUE", port, queue)["profile"] = _LOSSLESS_EGRESS
+        own_entry(tree, "BUFFER_QUEUE", port, queue)["profile"] = _LOSSLESS_EGRESS
+
+
+def _buffer(tree: Tree, change: Edit, port: str) -> None:
+    priority = change.qos.priority
+
+    def shortfall() -> str | None:
+        return headroom.shortfall(tree, port, named(entry_of(tree, "BUFFER_PG", port, priority), "profile"))
+
+    if "cable-length" in change.settings or shortfall():
+        headroom.choose_length(tree, port, change.cable_length_m)
+    headroom.settle(tree, port)
+    if shortfall():
+        _unset(tree, "BUFFER_PG", port, priority, "profile")
+        if headroom.is_dynamic(tree):
+            own_entry(tree, "BUFFER_PG", port, priority)["profile"] = headroom.AUTOMATIC
 
 
 def _mark(tree: Tree, marking: Marking | None, port: str, queue: int) -> None:
-    """Green only: images from before 2026 refuse a patch of the yellow and red fields."""
+    """Green only: without a policer, every packet is."""
     if marking is None:
         _unset(tree, "QUEUE", port, queue, "wred_profile")
         return
@@ -165,7 +168,7 @@ def _mark(tree: Tree, marking: Marking | None, port: str, queue: int) -> None:
         "green_max_threshold": str(marking.maximum),
         "green_drop_probability": str(marking.probability_percent),
     }
-    _entry(tree, "QUEUE", port, queue)["wred_profile"] = OWN_PREFIX
+    own_entry(tree, "QUEUE", port, queue)["wred_profile"] = OWN_PREFIX
 
 
 def _watch(tree: Tree, watchdog: Watchdog, port: str, lists_watched: bool) -> None:
@@ -180,8 +183,14 @@ def _watch(tree: Tree, watchdog: Watchdog, port: str, lists_watched: bool) -> No
         _mask(tree, port, priority, on=True, fields=_MASKS[1:])
 
 
+def factory(switch: Switch) -> Tree:
+    """With a cable length that no intent has, so that each port is given its own."""
+    ports = switch.port_names
+    return {"PORT": {port: {} for port in ports}, "CABLE_LENGTH": {"AZURE": dict.fromkeys(ports, "99999m")}}
+
+
 def set_mtu(tree: Tree, port: str) -> None:
-    channel = meaning.channel_of(tree, port)
+    channel = channel_of(tree, port)
     (made(tree, "PORTCHANNEL", channel) if channel else made(tree, "PORT", port))["mtu"] = str(meaning.MAX_MTU)
 
 

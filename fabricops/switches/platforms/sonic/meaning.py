@@ -8,6 +8,8 @@ from functools import cache
 
 from fabricops.model.evidence import Unreadable
 from fabricops.switches.platform import Tree
+from fabricops.switches.platforms.sonic import headroom
+from fabricops.switches.platforms.sonic.tables import channel_of, entry_of, named, rows_of
 from fabricops.switches.readers import numbers
 from fabricops.switches.state import BYTES, DSCPS, PRIORITIES, Marking, PortQos, Timers, Treatment
 from fabricops.switches.trees import at
@@ -19,7 +21,6 @@ MAPS = {
     "tc_to_pg_map": "TC_TO_PRIORITY_GROUP_MAP",
     "pfc_to_queue_map": "MAP_PFC_PRIORITY_TO_QUEUE",
 }
-AUTOMATIC = "NULL"
 
 
 def ports(tree: Tree) -> list[str]:
@@ -27,40 +28,9 @@ def ports(tree: Tree) -> list[str]:
     return list(dict.fromkeys(port for key in names for port in key.split("|")[0].split(",") if port != "global"))
 
 
-def named(entry: Tree, field: str) -> str:
-    """The name that a field refers to. Older releases write it as `[TABLE|name]`."""
-    return str(entry.get(field, "")).rstrip("]").rpartition("|")[2]
-
-
-def key_of(table: Tree, port: str, index: int | None = None) -> str | None:
-    """The key of a port's entry. One key may list several ports, and a range of queues or groups."""
-    exact = port if index is None else f"{port}|{index}"
-    return exact if exact in table else next((key for key in table if port in key and exact in spread(key)), None)
-
-
-def spread(key: str) -> Iterator[str]:
-    names, bar, indexes = key.partition("|")
-    for name in names.split(","):
-        yield from (f"{name}|{index}" for index in numbers(indexes)) if bar else [name]
-
-
-def entry_of(tree: Tree, table: str, port: str, index: int | None = None) -> Tree:
-    return at(tree, table, key_of(at(tree, table), port, index) or "")
-
-
 def map_of(tree: Tree, port: str, field: str) -> Tree:
     name = named(entry_of(tree, "PORT_QOS_MAP", port), field) or named(at(tree, "PORT_QOS_MAP", "global"), field)
     return at(tree, MAPS[field], name)
-
-
-def is_dynamic(tree: Tree) -> bool:
-    return at(tree, "DEVICE_METADATA", "localhost").get("buffer_model") == "dynamic"
-
-
-def has_headroom(tree: Tree, profile: str) -> bool:
-    """With static buffers, SONiC itself adds the lossless group to a port that has no entry for it."""
-    written = at(tree, "BUFFER_PROFILE", profile)
-    return profile == AUTOMATIC or "xoff" in written or "headroom_type" in written if profile else not is_dynamic(tree)
 
 
 def lists_watched_queues(tree: Tree) -> bool:
@@ -69,17 +39,13 @@ def lists_watched_queues(tree: Tree) -> bool:
     return any("pfcwd_sw_enable" in each for each in entries) or not any("pfc_enable" in each for each in entries)
 
 
-def channel_of(tree: Tree, port: str) -> str | None:
-    return next((key.partition("|")[0] for key in at(tree, "PORTCHANNEL_MEMBER") if key.endswith(f"|{port}")), None)
-
-
 def meaning(tree: Tree) -> Callable[[str], PortQos]:
     known, lists_watched = set(ports(tree)), lists_watched_queues(tree)
     shared = cache(_port_qos)
-    queues, groups = (
-        {each: entry for key, entry in at(tree, table).items() for each in spread(key)}
-        for table in ("QUEUE", "BUFFER_PG")
-    )
+    queues, groups = rows_of(tree, "QUEUE"), rows_of(tree, "BUFFER_PG")
+
+    def profile_of(port: str, priority: int) -> str:
+        return named(groups.get(f"{port}|{priority}", {}), "profile")
 
     def treatments(port: str, paused: list[int]) -> Iterator[Treatment]:
         to_queue, to_group, pfc_to_queue = (map_of(tree, port, field) for field in list(MAPS)[1:])
@@ -89,12 +55,13 @@ def meaning(tree: Tree) -> Callable[[str], PortQos]:
             chained = (
                 int(to_group.get(str(priority), 0)) == priority and int(pfc_to_queue.get(str(priority), 0)) == queue
             )
-            buffered = has_headroom(tree, named(groups.get(f"{port}|{priority}", {}), "profile"))
+            asked = priority in paused and chained
+            lacks = headroom.shortfall(tree, port, profile_of(port, priority)) if asked else None
             scheduler = at(tree, "SCHEDULER", named(own, "scheduler"))
             strict = scheduler.get("type") == "STRICT"
             share = int(scheduler["weight"]) if "weight" in scheduler and not strict else None
             marking = _marking(at(tree, "WRED_PROFILE", named(own, "wred_profile")))
-            yield Treatment(priority, queue, priority in paused and chained and buffered, marking, strict, share)
+            yield Treatment(priority, queue, asked and not lacks, marking, strict, share, lacks)
 
     def of(port: str) -> PortQos:
         if port not in known:
@@ -104,13 +71,14 @@ def meaning(tree: Tree) -> Callable[[str], PortQos]:
         watched = not lists_watched or bool(set(paused) <= set(numbers(entry.get("pfcwd_sw_enable", ""))))
         channel = channel_of(tree, port)
         mtu = int((at(tree, "PORTCHANNEL", channel) if channel else at(tree, "PORT", port)).get("mtu", _DEFAULT_MTU))
-        length = next((each[port] for each in at(tree, "CABLE_LENGTH").values() if port in each), None)
+        in_force = {headroom.length_in_force(tree, port, profile_of(port, each)) for each in paused or [0]}
         return shared(
             tuple(int(classes.get(str(dscp), 0)) for dscp in DSCPS) if classes else None,
             tuple(treatments(port, paused)),
             mtu,
             _watchdog(at(tree, "PFC_WD", port)) if watched else None,
-            int(length.removesuffix("m")) if length else None,
+            min(in_force, key=lambda length: length or 0),
+            headroom.lengths(tree, port),
         )
 
     return of
@@ -122,11 +90,12 @@ def _port_qos(
     mtu: int,
     watchdog: Timers | None,
     length: int | None,
+    lengths: tuple[int, ...] | None,
 ) -> PortQos:
     by_priority = dict(enumerate(treatments))
     # Some templates have a ninth class, for tunnels.
     by_dscp = [by_priority.get(each, Treatment(each, each)) for each in classes or [0] * len(DSCPS)]
-    return PortQos(classes is not None, by_dscp, by_priority, mtu, watchdog, length)
+    return PortQos(classes is not None, by_dscp, by_priority, mtu, watchdog, length, cable_lengths_m=lengths)
 
 
 def _marking(profile: Tree) -> Marking | None:

@@ -23,7 +23,11 @@ COMMANDS = INTERFACES, LLDP, PAUSES, STORMS, QUEUES, MARKS = (
 def links(evidence: Evidence) -> dict[str, Link]:
     return {
         row["Interface"]: Link(
-            row["Oper"] == "up", row["Admin"] != "down", gbps(row["Speed"]), fec_named(row.get("FEC"))
+            row["Oper"] == "up",
+            row["Admin"] != "down",
+            gbps(row["Speed"]),
+            fec_named(row.get("FEC")),
+            alias=row.get("Alias"),
         )
         for row in table_rows(evidence.stdout([INTERFACES]))
         if row["Interface"].startswith("Ethernet")
@@ -36,6 +40,10 @@ def neighbours(evidence: Evidence) -> dict[str, list[Neighbour]]:
         neighbour = Neighbour(row["RemoteDevice"], row["RemotePortID"], row["RemotePortDescr"])
         found.setdefault(row["LocalPort"], []).append(neighbour)
     return found
+
+
+def sources(port: str) -> dict[str, str]:
+    return {"pause_received": PAUSES, "discards": QUEUES, "watchdog_storms": STORMS}
 
 
 def counters(evidence: Evidence, classes: Mapping[str, tuple[int, int]]) -> dict[str, PortCounters]:

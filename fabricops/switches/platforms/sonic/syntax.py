@@ -1,24 +1,30 @@
-"""CONFIG_DB's QoS tables as a tree, and the difference of two as the operations of a JSON patch."""
+"""CONFIG_DB's QoS tables as a tree."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
 
 from fabricops.switches.platform import Tree
+from fabricops.switches.platforms.sonic import headroom
 from fabricops.switches.readers import json_in
-from fabricops.switches.trees import at, made
+from fabricops.switches.trees import at
 
 _WHOLE = (
     *("DSCP_TO_TC_MAP", "TC_TO_QUEUE_MAP", "TC_TO_PRIORITY_GROUP_MAP", "MAP_PFC_PRIORITY_TO_QUEUE", "PORT_QOS_MAP"),
     *("WRED_PROFILE", "SCHEDULER", "QUEUE", "PFC_WD", "CABLE_LENGTH", "BUFFER_PG", "BUFFER_QUEUE", "BUFFER_PROFILE"),
+    *("BUFFER_POOL", "TC_TO_DSCP_MAP", "ACL_RULE", headroom.TABLE),
 )
 _IN_PART = {
-    "PORT": ("mtu",),
+    "PORT": (
+        "mtu",
+        "speed",
+    ),
     "PORTCHANNEL": ("mtu",),
     "PORTCHANNEL_MEMBER": (),
-    "DEVICE_METADATA": ("hostname", "buffer_model"),
+    "DEVICE_METADATA": ("hostname", "buffer_model", "platform", "hwsku"),
+    "VLAN_MEMBER": (),
+    "ACL_TABLE": ("type", "ports"),
 }
 
 
@@ -40,28 +46,3 @@ def parse(text: str) -> Tree:
 
 def unparse(tree: Tree) -> str:
     return json.dumps({name: table for name, table in tree.items() if name != "hostname"}, sort_keys=True)
-
-
-def commands(before: Tree, after: Tree) -> list[str]:
-    """SONiC itself puts the operations into an order that keeps every reference valid."""
-    return [json.dumps(operation) for operation in _operations(before, after, "")]
-
-
-def _operations(before: Tree, after: Tree, path: str) -> Iterator[Tree]:
-    for key in {**before, **after}:
-        place = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
-        if key not in after:
-            yield {"op": "remove", "path": place}
-        elif isinstance(before.get(key), dict):
-            yield from _operations(before[key], after[key], place)
-        elif before.get(key) != after[key]:
-            yield {"op": "replace" if key in before else "add", "path": place, "value": after[key]}
-
-
-def as_tables(operations: list[str]) -> str:
-    """For `config load`, which merges. A patch that was made for an empty switch would replace whole tables."""
-    tables: Tree = {}
-    for operation in map(json.loads, operations):
-        *keys, last = (key.replace("~1", "/").replace("~0", "~") for key in operation["path"].split("/")[1:])
-        made(tables, *keys)[last] = operation["value"]
-    return json.dumps(tables, indent=4, sort_keys=True)

@@ -1,4 +1,4 @@
-"""Community SONiC: `config` and `show` in a shell, with checkpoints. Every other switch has static buffers."""
+"""Community SONiC: `config` and `show` in a shell, with checkpoints. Switches differ in SKU and release."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from fabricops.lab.switches.emulator import SECRET, Refused, State, command
-from fabricops.lab.switches.platforms.sonic import database
+from fabricops.lab.switches.platforms.sonic import agents, database, updater
 from fabricops.lab.switches.shell import Shell
 
 _CHECKPOINTS = "/etc/sonic/checkpoints"
@@ -27,7 +27,15 @@ class Sonic(Shell):
 
     @classmethod
     def factory(cls, name: str, ports: Sequence[str], number: int) -> State:
-        return {"running": database.stock(name, ports, dynamic=number % 2 == 0)}
+        release, sku = divmod(number, len(agents.SKUS))
+        state: State = {"running": database.stock(name, ports, agents.SKUS[sku])}
+        for port in ports:
+            agents.give_headroom(state, port)
+        return state | {"release": agents.RELEASES[release % len(agents.RELEASES)]}
+
+    @classmethod
+    def lldp_words(cls, ports: Sequence[str], port: str) -> tuple[str, str]:
+        return (f"etp{ports.index(port) + 1}", "") if port in ports else (port, port)
 
     def prompt(self) -> str:
         return f"admin@{self.name}:~$ "
@@ -57,7 +65,7 @@ class Sonic(Shell):
             what = "rollback config" if verb == "rollback" else "delete config checkpoint"
             raise Refused(f"Failed to {what}\nError: Checkpoint '{name}' does not exist", 2)
         if verb == "rollback":
-            self.state["running"] = copy.deepcopy(self.state["checkpoints"][name])
+            self._update(copy.deepcopy(self.state["checkpoints"][name]))
             return "Config rolled back successfully."
         del self.state["checkpoints"][name]
         return "Checkpoint deleted successfully."
@@ -70,25 +78,64 @@ class Sonic(Shell):
 
     @command(r"config apply-patch (\S+)")
     def apply_patch(self, path: str) -> str:
-        """The result is validated first. A step that fails all the same leaves the earlier ones in force."""
         try:
-            operations, result = json.loads(self.cat(path)), copy.deepcopy(self.state["running"])
-            for operation in copy.deepcopy(operations):
-                database.operate(result, operation)
-            for fault in database.faults(result):
-                raise Refused(f"Given patch will produce invalid config. {self.unknown}\n{fault}")
-            for operation in operations:
-                self.vet(json.dumps(operation))
-                database.operate(self.state["running"], operation)
+            result = copy.deepcopy(self.state["running"])
+            for operation in json.loads(self.cat(path)):
+                updater.operate(result, operation)
+            self._update(result)
         except (Refused, KeyError, ValueError) as error:
             raise Refused(f"Failed to apply patch due to: {error.args[0]}", 2) from None
         return "Patch applied successfully."
+
+    def _update(self, result: State) -> None:
+        for table in updater.illegal_tables(self.state, result):
+            raise Refused(f"Modification of {table} table is illegal- validating function returned False", 2)
+        for fault in database.faults(result):
+            raise Refused(f"Given patch will produce invalid config. {self.unknown}\n{fault}", 2)
+        self.flap(updater.ports_shut(self.state["running"], result))
+        for table, key in list(updater.changed_rows(self.state["running"], result)):
+            self._write(table, key, result.get(table, {}).get(key, {}))
+
+    def _write(self, table: str, key: str, row: State) -> None:
+        """A row without fields, and a table without rows, do not exist."""
+        rows = self.state["running"].setdefault(table, {})
+        earlier, rows[key] = rows.get(key, {}), row
+        if not row:
+            del rows[key]
+        if not rows:
+            del self.state["running"][table]
+        agents.react(self.state, table, key, earlier)
+
+    @command(r"sonic-db-cli CONFIG_DB (HSET|HDEL|DEL) (.+)")
+    def write_row(self, verb: str, rest: str) -> str:
+        """Nothing validates it."""
+        self.vet(f"{verb} {rest}")
+        name, *words = shlex.split(rest)
+        table, _, key = name.partition("|")
+        row = self.state["running"].get(table, {}).get(key, {})
+        if (verb == "DEL") == bool(words) or (verb == "HSET" and len(words) % 2):
+            raise Refused(f"ERR wrong number of arguments for '{verb.lower()}' command")
+        if verb == "HSET":
+            new = row | dict(zip(words[::2], words[1::2], strict=True))
+        else:
+            new = {field: value for field, value in row.items() if verb == "HDEL" and field not in words}
+        self._write(table, key, new)
+        return str(int(bool(row)) if verb == "DEL" else abs(len(new) - len(row)))
+
+    @command(r"sh -c (.+)")
+    def script(self, word: str) -> str:
+        return "\n".join(self.dispatch(line) for line in shlex.split(word)[0].split(" && "))
+
+    @command(r"cat (/usr/share/sonic/device/\S+)")
+    def show_table(self, path: str) -> str:
+        sku = agents.sku_of(self.state)
+        return sku.table if path == sku.table_path else self.cat(path)
 
     @command(r"config load -y (\S+)")
     def load(self, path: str) -> None:
         for table, entries in json.loads(self.cat(path)).items():
             for key, entry in entries.items():
-                self.state["running"].setdefault(table, {}).setdefault(key, {}).update(entry)
+                self._write(table, key, self.state["running"].get(table, {}).get(key, {}) | entry)
 
     @command(r"config save -y")
     def save(self) -> None:
@@ -146,6 +193,8 @@ class Sonic(Shell):
 
     @command(r"show queue (wred)?counters --json")
     def show_queues(self, wred: str | None) -> str:
+        if wred and self.state.get("release", agents.RELEASES[0]) < "202505":
+            raise Refused('Error: No such command "wredcounters".', 2)
         names = {"ecnmarkedpacket": "ecn_marked"} if wred else {"droppacket": "discards", "totalpacket": "packets_sent"}
         shown = {
             name: {
@@ -158,21 +207,21 @@ class Sonic(Shell):
 
     def by_hand(self, setting: str, port: str) -> list[str]:
         job, tables = self.job, self.state["running"]
-        classes, queue = tables["PORT_QOS_MAP"][port].get("dscp_to_tc_map"), f"/QUEUE/{port}|{job.priority}"
-        path, value = {
-            "trust": (f"/PORT_QOS_MAP/{port}/dscp_to_tc_map", None),
-            "priority": (f"/DSCP_TO_TC_MAP/{classes}/{job.dscp}", str(job.other_priority)),
-            "pfc": (f"/PORT_QOS_MAP/{port}/pfc_enable", ""),
-            "ecn": (f"{queue}/wred_profile", None),
-            "cnp": (f"/QUEUE/{port}|{job.cnp_priority}/scheduler", "scheduler.0"),
-            "scheduling": (f"{queue}/scheduler", None),
-            "watchdog": (f"/PFC_WD/{port}", None),
-            "mtu": (f"/PORT/{port}/mtu", "1500"),
-            "cable-length": (f"/CABLE_LENGTH/AZURE/{port}", "777m"),
+        classes, queue = tables["PORT_QOS_MAP"][port].get("dscp_to_tc_map"), f"'QUEUE|{port}|{job.priority}'"
+        writes = {
+            "trust": [f"HDEL 'PORT_QOS_MAP|{port}' dscp_to_tc_map"],
+            "priority": [f"HSET 'DSCP_TO_TC_MAP|{classes}' {job.dscp} {job.other_priority}"],
+            "pfc": [f"HSET 'PORT_QOS_MAP|{port}' pfc_enable ''"],
+            "ecn": [f"HDEL {queue} wred_profile"],
+            "cnp": [f"HSET 'QUEUE|{port}|{job.cnp_priority}' scheduler scheduler.0"],
+            "scheduling": [f"HDEL {queue} scheduler"],
+            "watchdog": [f"DEL 'PFC_WD|{port}'"],
+            "mtu": [f"HSET 'PORT|{port}' mtu 1500"],
+            "cable-length": [f"HSET 'CABLE_LENGTH|AZURE' {port} 1000m", f"HSET 'PORT|{port}' admin_status up"],
         }[setting]
-        operation = {"op": "remove", "path": path} if value is None else {"op": "add", "path": path, "value": value}
-        written = f"echo {shlex.quote(json.dumps([operation]))} > /tmp/hand.json"
-        return [written, "sudo config apply-patch /tmp/hand.json", *self.save_by_hand()]
+        if setting == "priority" and classes is None:
+            raise KeyError(setting)
+        return [*(f"sudo sonic-db-cli CONFIG_DB {write}" for write in writes), *self.save_by_hand()]
 
     def save_by_hand(self) -> list[str]:
         return ["sudo config save -y"]

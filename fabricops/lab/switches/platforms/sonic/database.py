@@ -1,4 +1,4 @@
-"""CONFIG_DB in the lab: the stock QoS template, the rules of SONiC's YANG models, and JSON patches."""
+"""CONFIG_DB in the lab: the stock QoS template, and the rules of SONiC's YANG models."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from fabricops.lab.switches.emulator import SECRET, State
+from fabricops.lab.switches.platforms.sonic.agents import SPEED, Sku
 
 _MASK, _NUMBER = "([0-7](,[0-7])*)?", r"\d+"
 _COLOURS = ("green", "yellow", "red")
@@ -33,24 +34,32 @@ _FIELDS = {
 }
 
 
-def stock(name: str, ports: Sequence[str], dynamic: bool) -> State:
+def stock(name: str, ports: Sequence[str], sku: Sku) -> State:
     """DSCP 3 and 4 are lossless, 26 is in the lossy class 1, and no queue is strict."""
     same = {str(each): str(each) for each in range(8)}
     classes = {str(dscp): "1" for dscp in range(64)} | {"3": "3", "4": "4", "5": "2", "8": "0", "46": "5", "48": "6"}
     maps = dict.fromkeys(("dscp_to_tc_map", "tc_to_queue_map", "tc_to_pg_map", "pfc_to_queue_map"), "AZURE")
     wred = {"ecn": "ecn_all", "wred_green_enable": "true", "green_drop_probability": "5"}
     lossy, lossless = {"scheduler": "scheduler.0"}, {"scheduler": "scheduler.1", "wred_profile": "AZURE_LOSSLESS"}
-    groups = {"0": "ingress_lossy_profile"} | ({"3-4": "NULL"} if dynamic else {})
+    groups = {"0": "ingress_lossy_profile"} | ({"3-4": "NULL"} if sku.dynamic else {})
     queues = {"0-2": "egress_lossy_profile", "3-4": "egress_lossless_profile", "5-6": "egress_lossy_profile"}
+    pools = {groups["0"]: "ingress_lossless_pool"} | dict.fromkeys(queues.values(), "egress_lossless_pool")
+    pool = {"mode": "dynamic"} | ({} if sku.dynamic else {"size": "50000000"})
+    device = {"hostname": name, "platform": sku.platform, "hwsku": sku.name}
+    port = {"admin_status": "up", "mtu": "9100", "speed": SPEED}
     return {
+        "BUFFER_POOL": {
+            "egress_lossless_pool": pool | {"type": "egress"},
+            "ingress_lossless_pool": pool | {"type": "ingress"} | ({} if sku.dynamic else {"xoff": "12000000"}),
+        },
         "BUFFER_PG": {f"{port}|{key}": {"profile": value} for port in ports for key, value in groups.items()},
-        "BUFFER_PROFILE": {each: {"dynamic_th": "3", "size": "0"} for each in (groups["0"], *queues.values())},
+        "BUFFER_PROFILE": {each: {"dynamic_th": "3", "pool": of, "size": "0"} for each, of in pools.items()},
         "BUFFER_QUEUE": {f"{port}|{key}": {"profile": value} for port in ports for key, value in queues.items()},
-        "CABLE_LENGTH": {"AZURE": dict.fromkeys(ports, "300m")},
-        "DEVICE_METADATA": {"localhost": {"hostname": name, "buffer_model": "dynamic" if dynamic else "traditional"}},
+        "CABLE_LENGTH": {"AZURE": dict.fromkeys(ports, "300m" if sku.dynamic else "40m")},
+        "DEVICE_METADATA": {"localhost": device | {"buffer_model": "dynamic" if sku.dynamic else "traditional"}},
         "DSCP_TO_TC_MAP": {"AZURE": classes},
         "MAP_PFC_PRIORITY_TO_QUEUE": {"AZURE": dict(same)},
-        "PORT": {port: {"admin_status": "up", "alias": f"etp{n}", "mtu": "9100"} for n, port in enumerate(ports, 1)},
+        "PORT": {each: port | {"alias": f"etp{n}"} for n, each in enumerate(ports, 1)},
         "PORT_QOS_MAP": {port: maps | {"pfc_enable": "3,4", "pfcwd_sw_enable": "3,4"} for port in ports},
         "QUEUE": {f"{port}|{n}": dict(lossless if n in (3, 4) else lossy) for port in ports for n in range(7)},
         "SCHEDULER": {"scheduler.0": {"type": "DWRR", "weight": "14"}, "scheduler.1": {"type": "DWRR", "weight": "15"}},
@@ -60,17 +69,6 @@ def stock(name: str, ports: Sequence[str], dynamic: bool) -> State:
         "TC_TO_QUEUE_MAP": {"AZURE": dict(same)},
         "WRED_PROFILE": {"AZURE_LOSSLESS": wred | {"green_min_threshold": "1048576", "green_max_threshold": "2097152"}},
     }
-
-
-def operate(tables: State, operation: State) -> None:
-    """Raises KeyError for a path that is not there."""
-    *keys, last = (key.replace("~1", "/").replace("~0", "~") for key in operation["path"].split("/")[1:])
-    for key in keys:
-        tables = tables[key]
-    if operation["op"] != "add":
-        del tables[last]
-    if operation["op"] != "remove":
-        tables[last] = operation["value"]
 
 
 def faults(tables: State) -> Iterator[str]:
