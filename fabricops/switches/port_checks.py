@@ -89,9 +89,11 @@ def _grown(target: SwitchTarget, *names: str) -> dict[str, dict[str, Growth]]:
         return {name.replace("_", " "): value for name in names if (value := getattr(counters, name)) is not None}
 
     now = {port: values for port, counters in _now(target).items() if (values := picked(counters))}
+    if all(getattr(counters, names[0]) is None for counters in _now(target).values()):
+        for why in filter(None, (target.state.why_unread(port, names[0]) for port in _now(target))):
+            raise Unreadable(why)
     if not now:
-        why = next(filter(None, (target.state.why_unread(port, names[0]) for port in _now(target))), None)
-        raise Unreadable(why) if why else Inapplicable(_NOT_SHOWN)
+        raise Inapplicable(_NOT_SHOWN)
     seconds = baseline_of(target.facts, target.switch.name).seconds
     before = target.facts.memo(_counters, target.switch.name, tuple(target.ports), True)
     return {port: growths(picked(before.get(port, PortCounters())), now[port], seconds) for port in now}

@@ -58,7 +58,7 @@ VALUES = [
     (
         "sonic/show-interfaces-status.txt",
         "ports Ethernet0",
-        {"up": False, "enabled": True, "rate_gbps": 25, "fec": "rs", "alias": "etp1"},
+        {"up": False, "enabled": True, "rate_gbps": 25, "fec": "rs", "alias": "Ethernet0"},
     ),
     ("sonic/show-lldp-table.txt", "neighbours Ethernet0 1 description", "Second MAC"),
     ("sonic/show-pfc-counters.txt", "ports Ethernet0 0", {"pause_received": 1200, "pause_sent": 1210}),
