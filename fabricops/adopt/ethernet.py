@@ -63,7 +63,8 @@ def add_ethernet(
         return members
     fabric.seen, fabric.chips = cables, set(fabric.switches)
     fabric.unobservable = {end for end, link in heard.links.items() if link.up}
-    sections = _sections(survey, fabric, states, {end: linked[end] for end in sorted(members)})
+    running = {name: found for name, state in states.items() if (found := known(partial(getattr, state, "running")))}
+    sections = usual_settings(survey, fabric, running, {end: linked[end] for end in sorted(members)})
     fabric.sections = lambda site: (sections, [])
     survey.fabrics.append(fabric)
     return members
@@ -114,9 +115,10 @@ def _cables(
         survey.remarks.append(f"{compress(unread)} is known by LLDP alone: give it a `platform` to have it checked")
 
 
-def _sections(
-    survey: Survey, fabric: SeenFabric, states: Mapping[str, SwitchState], ports: Mapping[End, HostPort]
+def usual_settings(
+    survey: Survey, fabric: SeenFabric, running: Mapping[str, Configuration], ports: Mapping[End, HostPort]
 ) -> dict[str, Any]:
+    """The fabric's `mtu` and `qos`, as most of it runs them. What departs from them becomes an outlier."""
     nics = {end: RoceState(port.at) for end, port in ports.items()}
     sections: dict[str, Any] = {}
     if mtus := {end: mtu for end, nic in nics.items() if (mtu := known(partial(getattr, nic, "mtu")))}:
@@ -126,9 +128,10 @@ def _sections(
     marks = [tos >> 2 for nic in nics.values() if (tos := known(partial(getattr, nic, "tos")))]
     dscp = commonest(marks) if marks else None
     cabled = defaultdict(list)
-    for end in (end for cable in fabric.seen or () for end in cable[:2]):
+    for end in (end for cable in fabric.seen or fabric.sheet for end in cable[:2]):
         cabled[end.device].append(end.port)
-    running = {name: found for name, state in states.items() if (found := known(partial(getattr, state, "running")))}
+    if fabric.seen is None and not fabric.sheet:  # every port will be judged
+        cabled.update({name: list(switch.port_names) for name, switch in fabric.switches.items()})
     switches = [_Switch(name, configuration, cabled[name]) for name, configuration in running.items()]
     blocks = [block for each in switches if (block := described_qos(each.configuration, each.ports or None, dscp))]
     blocks = blocks or [block for nic in nics.values() if (block := _of_nic(nic, dscp))]

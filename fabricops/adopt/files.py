@@ -1,23 +1,29 @@
-"""A survey from files alone: captures, cable sheets and OpenSM's files."""
+"""A survey from files alone: captures, cable sheets, switch configurations and OpenSM's files."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count
+from pathlib import Path
 
-from fabricops.adopt.inputs import Inputs
-from fabricops.adopt.networks import is_ethernet, sheet_network
+from fabricops.adopt.ethernet import usual_settings
+from fabricops.adopt.inputs import Inputs, reading
+from fabricops.adopt.networks import ETHERNET_PORT, is_ethernet, sheet_network
 from fabricops.adopt.port_names import completed
 from fabricops.adopt.subnets import add_subnet, add_switch
-from fabricops.adopt.survey import SeenFabric, Survey, legal_name
+from fabricops.adopt.survey import Outlier, SeenFabric, Survey, legal_name
 from fabricops.infiniband.opensm.adoption import Draft, sections_from_files
 from fabricops.infiniband.subnet.naming import NamedSubnet
 from fabricops.model.errors import InputError
+from fabricops.model.hostlist import natural_key
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.nodes import Nic
 from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Site
+from fabricops.switches.platform import parsing
+from fabricops.switches.reading import Configuration
+from fabricops.switches.saved import owner_of
 
 _MOST_PORTS = 4096
 
@@ -29,14 +35,15 @@ def fabric_names(first: str | None) -> Iterator[str]:
 
 def survey_files(inputs: Inputs, first_fabric: str | None = None, hosts: Collection[str] = ()) -> Survey:
     """Each capture is a fabric. A sheet is the plan of the capture that has its switches, or else a fabric itself."""
-    if not inputs.captures and not inputs.cables:
-        raise InputError("these files have no cables: add the output of ibnetdiscover or iblinkinfo, or a cable sheet")
+    if not inputs.captures and not inputs.cables and not inputs.configurations:
+        why = "".join(f"; {reason}" for reason, _ in list(inputs.passed_over.values())[:1])
+        raise InputError(f"these files have no cables: add a topology capture, or a cable sheet{why}")
     survey, names = Survey(), fabric_names(first_fabric)
     ethernet = [cable for cable in inputs.cables if is_ethernet([cable])]
     sheet = [cable for cable in inputs.cables if not is_ethernet([cable])]
     planned = {end.chassis.lower() for cable in sheet for end in cable[:2] if end.port.isdecimal()}
     owners: dict[int, str] = {}
-    for origin, capture in inputs.captures.items():
+    for origin, (capture, *_) in inputs.captures.items():
         for guid in (*capture.switches, *capture.endports):
             if owners.setdefault(guid, origin) != origin:
                 raise InputError(f"{owners[guid]} and {origin} are captures of the same subnet: give only the newer")
@@ -49,7 +56,15 @@ def survey_files(inputs: Inputs, first_fabric: str | None = None, hosts: Collect
         if cables:
             survey.fabrics.append(SeenFabric(next(names), kind))
             _add_sheet(survey, survey.fabrics[-1], cables)
-    if ethernet:
+    if inputs.configurations:
+        if not ethernet:
+            survey.fabrics.append(SeenFabric(next(names), "roce"))
+            survey.remarks.append("configurations show no cables: add `cabling`, or import them with a cable sheet")
+        _add_configurations(survey, survey.fabrics[-1], inputs)
+    if inputs.passed_over:
+        reason, _ = next(iter(inputs.passed_over.values()))
+        survey.remarks.append(f"{len(inputs.passed_over):,} of the folder's files were passed over, first: {reason}")
+    if ethernet and not all(switch.platform for switch in survey.fabrics[-1].switches.values()):
         survey.remarks.append("a sheet does not tell a switch's `platform`: add it, and the switch is checked too")
     if inputs.options is not None or inputs.partitions is not None:
         _add_manager_files(survey, inputs)
@@ -78,6 +93,32 @@ def _add_sheet(survey: Survey, fabric: SeenFabric, cables: Sequence[Cable]) -> N
             fabric.chips.add(device)
         else:
             add_switch(fabric, device, max(map(int, used)))
+
+
+def _add_configurations(survey: Survey, fabric: SeenFabric, inputs: Inputs) -> None:
+    """Each gives a switch its platform and ports, and together they give the fabric its QoS."""
+    spelling = {name.lower(): name for name in fabric.switches}
+    running: dict[str, Configuration] = {}
+    origins: dict[str, str] = {}
+    for origin, (configuration, host_name) in inputs.configurations.items():
+        name = owner_of(spelling, origin, host_name) or legal_name(host_name or Path(origin).stem)
+        if origins.setdefault(name, origin) != origin:
+            raise InputError(f"{origins[name]} and {origin} both show the configuration of {name}: give only the newer")
+        if fabric.sheet and name not in fabric.switches:
+            survey.remarks.append(f"{origin} is left out: the sheet has no cable of {name}")
+            continue
+        with reading(origin), parsing("the configuration"):
+            ports = set(filter(ETHERNET_PORT.fullmatch, configuration.platform.ports(configuration.tree)))
+        cabled = {end.port for cable in fabric.sheet for end in cable[:2] if end.device == name}
+        if not ports | cabled:
+            survey.outliers.append(Outlier("unread", name, f"{origin} names none of its ports", fabric.name))
+            continue
+        names = completed(ports | cabled) if fabric.sheet else tuple(sorted(ports, key=natural_key))
+        fabric.switches[name] = Switch(name, fabric.name, "leaf", names, configuration.platform.name)
+        fabric.chips.add(name)
+        running[name] = configuration
+    sections = usual_settings(survey, fabric, running, {})
+    fabric.sections = lambda site: (sections, [])
 
 
 def _add_manager_files(survey: Survey, inputs: Inputs) -> None:

@@ -88,7 +88,7 @@ def from_files(site: Site, scope: Scope, inputs: Inputs) -> Reading:
     guids: dict[str, int] = {}
     wanted = set(_nics(site, scope))
     for fabric in _fabrics(site, scope):
-        for capture in inputs.captures.values():
+        for capture, *_ in inputs.captures.values():
             guids |= _switches(site, fabric, capture, scope)
             ports = name_subnet(site, fabric, capture).ports
             guids |= {str(end): port.guid for end, port in ports.items() if end in wanted}

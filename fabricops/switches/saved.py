@@ -3,44 +3,70 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from fabricops.model.evidence import Unreadable
-from fabricops.switches.platform import Platform, parsing, platform_named, platform_names
+from fabricops.switches.platform import parsing
+from fabricops.switches.qos.adoption import recognised
 from fabricops.switches.reading import Configuration
 
 _HOST_NAME = re.compile(r'^(?:hostname|switchname|set system host-name|    host-name) "?([\w.-]+)', re.M)
+# In the log of a terminal, around the YAML or JSON of a switch that has a shell.
 _SHELL_PROMPT = re.compile(r"^[\w.-]+@[\w.-]+:\S*[$#](?: .*)?$", re.M)
+_COMMENTS_BEFORE_JSON = re.compile(r"\A(?:[#!][^\n]*\n|\n)+(?=\{\s*\")")
+# Oxidized takes out a Junos SSH key together with its semicolon.
+_REMOVED_KEY = re.compile(r"^[ \t]*<secret removed>$", re.M)
+# What only the switch itself prints, and the line that it then prints after its ports. Excerpts have neither.
+_ENDINGS = {
+    "eos": (r"^! device: .*EOS", r"^end\s*$", "its last line, `end`"),
+    "nxos": (r"^vdc \S+ id \d", r"^line (?:console|vty)\b", "`line vty`, which follows the ports"),
+}
 
 
 class SavedConfiguration(NamedTuple):
-    """`text` has only the lines that a live reading keeps, and so no secret."""
-
-    platform: Platform
-    text: str
+    configuration: Configuration
     host_name: str | None
 
     def record(self, time: float) -> dict[str, Any]:
-        """As a snapshot holds it."""
-        return {"time": time, "from_files": True, "commands": {self.platform.dialect.running: [0, self.text, ""]}}
+        """As a snapshot holds it: only the lines that a live reading keeps, and so no secret."""
+        platform = self.configuration.platform
+        with parsing("the configuration"):
+            text = platform.unparse(self.configuration.tree)
+        return {"time": time, "from_files": True, "commands": {platform.dialect.running: [0, text, ""]}}
 
 
-def _unwrapped(text: str) -> str:
-    return _SHELL_PROMPT.sub("", text)
+def unwrapped(text: str) -> str:
+    """Without what a terminal or a backup program has added."""
+    text = _REMOVED_KEY.sub("", _SHELL_PROMPT.sub("", text))
+    return _COMMENTS_BEFORE_JSON.sub("", text)
 
 
-def platform_of(text: str) -> Platform | None:
-    text = _unwrapped(text)
-    return next((each for each in map(platform_named, platform_names()) if each.recognises(text)), None)
+def host_name_in(text: str) -> str | None:
+    found = _HOST_NAME.search(text)
+    return found[1] if found else None
 
 
-def read_configuration(platform: Platform, text: str) -> SavedConfiguration:
-    """Raises Unreadable for one that is damaged or cut short."""
-    text = _unwrapped(text)
-    # EOS closes what it prints with `end`. A file that was written by hand has neither line.
-    if re.search(r"^! device: .*EOS", text, re.M) and not re.search(r"^end\s*$", text, re.M):
-        raise Unreadable("the configuration is cut short: it lacks its last line, `end`")
-    tree = Configuration.of(platform, text).tree
-    named = _HOST_NAME.search(text)
-    with parsing("the configuration"):
-        return SavedConfiguration(platform, platform.unparse(tree), tree.get("hostname") or (named and named[1]))
+def owner_of(names: Mapping[str, str], origin: str, host_name: str | None) -> str | None:
+    """The switch of a file's host name, or else of its own name, less any domain or ending. Keys are in lower case."""
+    for word in filter(None, (host_name, Path(origin).name)):
+        parts = word.lower().split(".")
+        for length in range(len(parts), 0, -1):
+            if found := names.get(".".join(parts[:length])):
+                return found
+    return None
+
+
+def read_configuration(text: str) -> SavedConfiguration | None:
+    """None for any other text. Raises Unreadable for a configuration that is damaged or cut short."""
+    if "###### THE HOSTNAME ######" in text:
+        raise Unreadable("Oxidized saved this Cumulus switch without NVUE's configuration: set `cumulus_use_nvue`")
+    configuration = recognised(unwrapped(text))
+    if configuration is None:
+        return None
+    if ending := _ENDINGS.get(configuration.platform.name):
+        sign, last, what = ending
+        if re.search(sign, text, re.M) and not re.search(last, text, re.M):
+            raise Unreadable(f"the configuration is cut short: it lacks {what}")
+    return SavedConfiguration(configuration, configuration.tree.get("hostname") or host_name_in(text))

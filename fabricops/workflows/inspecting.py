@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from pathlib import Path
 
+from fabricops.adopt.folders import only_file
 from fabricops.adopt.inputs import reading
 from fabricops.adopt.networks import sheet_network
 from fabricops.engine.features import inspectors
 from fabricops.infiniband.opensm.inspection import PARTITIONS, inspect_partitions
+from fabricops.infiniband.subnet.captures import capture_format, other_file_of_ibdiagnet
 from fabricops.intent.cable_sheet import is_cable_sheet, parse_cable_sheet
 from fabricops.intent.sheet_cells import is_workbook
 from fabricops.model.errors import InputError
@@ -18,12 +20,15 @@ from fabricops.system.files import decode, read_bytes
 
 def inspect_file(path: Path) -> Inspection:
     """What fabricops reads in one capture, whatever its kind."""
+    path = only_file(path)
     data = read_bytes(path)
     if is_workbook(data) or is_cable_sheet(data):
         return _sheet(data, path)
     text = decode(data)
     if not text.strip():
         raise InputError(f"{path} is empty")
+    if other_file_of_ibdiagnet(text) and not capture_format(text):
+        raise InputError(f"{path} is one of ibdiagnet's reports, which are not read: give its folder, or its db_csv")
     for inspector in inspectors():
         with reading(path):
             found: Inspection | None = inspector.inspect_text(text)

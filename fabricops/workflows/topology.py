@@ -53,7 +53,7 @@ def _file_network(path: Path, name_map: Path | None, name: str, spelling: Collec
         return sheet_network(name, inputs.cables)
     if str(path) not in inputs.captures:
         raise InputError(f"{path} has no cables: give a site's folder, a topology capture or a cable sheet")
-    return captured_network(name, NamedSubnet(inputs.captures[str(path)]))
+    return captured_network(name, NamedSubnet(inputs.captures[str(path)].discovery))
 
 
 def show(workspace: Workspace, source: Path | None, name_map: Path | None, without: Sequence[str]) -> list[Any]:

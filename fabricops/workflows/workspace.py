@@ -93,9 +93,7 @@ class Workspace:
     def collect(self, scope: Scope) -> Snapshot:
         """Read the scope's devices, or open the snapshot or the files that were named."""
         if self.files:
-            from fabricops.adopt.saved import snapshot_of_files
-
-            return snapshot_of_files(self.site, self.files, self.fabric, self.progress.say)
+            return self._of_files(self.files)
         if self.snapshot:
             return self.saved_snapshot(self.snapshot)
         from fabricops.collect.snapshot import collect
@@ -107,6 +105,8 @@ class Workspace:
         from fabricops.history.store import LAST_GOOD, LATEST, SnapshotStore
 
         if name not in (LATEST, LAST_GOOD):
+            if self.files and not name.endswith((".json", ".gz")):  # earlier files, to compare these with
+                return self._of_files([Path(name)])
             return read_snapshot(Path(name), compact=True)
         snapshot = SnapshotStore(self.state_dir).load(name)
         if snapshot is None:
@@ -122,6 +122,11 @@ class Workspace:
     def _named_nodes(self) -> list[str] | None:
         names = _names("--nodes", self.nodes)
         return names and [self.site.node_names.find(name) or name for name in names]
+
+    def _of_files(self, paths: Sequence[Path]) -> Snapshot:
+        from fabricops.adopt.saved import snapshot_of_files
+
+        return snapshot_of_files(self.site, paths, self.fabric, self.progress.say)
 
     def _local_name(self) -> str:
         if (names := self._named_nodes()) is not None:

@@ -12,14 +12,17 @@ from fabricops.cli.output import Output
 from fabricops.model.errors import ExitStatus, InputError
 from fabricops.workflows.workspace import Workspace
 
-_FROM = "A topology capture, cable sheet, node name map, opensm.conf or partitions.conf. No device is contacted."
+_FROM = (
+    "A topology capture, ibdiagnet's output, a saved switch configuration, cable sheet, node name map, opensm.conf or"
+    " partitions.conf. No device is contacted."
+)
 
 
 @takes(SITE, SELECT, SNAPSHOT, TEXT_OR_JSON, LOCAL, LIVE)
 def command(
     workspace: Workspace,
     output: Output,
-    sources: Annotated[list[Path] | None, typer.Option("--from", metavar="FILE", help=_FROM)] = None,
+    sources: Annotated[list[Path] | None, typer.Option("--from", metavar="FILE|FOLDER", help=_FROM)] = None,
     identities: Annotated[bool, typer.Option("--identities", help="Only refresh intent/identities.yml.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Move an existing intent folder aside.")] = False,
 ) -> None:

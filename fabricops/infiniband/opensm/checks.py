@@ -91,13 +91,14 @@ def _lost(target: FabricTarget, host: ManagerHost, expected: str, observed: str)
     """One finding for a declared manager that does not answer, whether its process, its link or its host is gone."""
     subject, symptoms = host.subject, ["sm.*" if _not_installed([host]) else "sm.service"]
     fix = f"see why with `journalctl -u {host.service}` on {host.name}, then run `fabricops apply`"
+    gone = host.evidence.error and not host.evidence.from_files
     if host.unlinked:
         subject, symptoms, fix = Subject(target.fabric.name, *host.end), ["link.state"], "reseat or replace its cable"
-    elif host.evidence.error:
+    elif gone:
         symptoms, fix = ["device.reachable"], f"bring {host.name} back"
     explains = Explains(tuple(symptoms), {str(subject), host.name})
     outcome = _degraded(target, expected, observed, fix, evidence=host.trouble, subject=subject, explains=explains)
-    return outcome._replace(affects=[host.name]) if host.evidence.error and host.name in target.affects else outcome
+    return outcome._replace(affects=[host.name]) if gone and host.name in target.affects else outcome
 
 
 def _no_master(target: FabricTarget, answers: Collection[Answer] = ()) -> Outcome:

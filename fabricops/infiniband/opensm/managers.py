@@ -23,6 +23,7 @@ from fabricops.infiniband.opensm.partitions_conf import PartitionError, Table, o
 from fabricops.infiniband.opensm.reads import service_name
 from fabricops.infiniband.opensm.settings import QOS_OPTIONS, QOS_OVERRIDES, managers_of, wanted_options
 from fabricops.infiniband.subnet.sources.diags import MASTER, Answer, parse_manager_lids, parse_sminfo
+from fabricops.infiniband.subnet.sources.saved import saved_subnet
 from fabricops.infiniband.subnet.sources.view import discovered, subnet_view
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts, Target
@@ -194,6 +195,9 @@ class Election(NamedTuple):
 
 
 def election(facts: Facts, fabric: str) -> Election:
+    if facts.snapshot.from_files:
+        listed = {answer.guid: answer for answer in facts.memo(saved_subnet, fabric).managers()}
+        return Election(next((answer for answer in listed.values() if answer.state == MASTER), None), listed, None)
     view = facts.memo(subnet_view, fabric)
     run, commands = view.evidence.run, view.commands
     first = parse_sminfo(run(commands.sminfo()))

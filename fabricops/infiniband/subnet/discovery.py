@@ -67,13 +67,15 @@ def rate_gbps(link: Link) -> float | None:
 class Discovery:
     """`switches` is keyed by node GUID and `endports` (HCAs, routers, aggregation nodes) by port GUID.
 
-    `origin` is the GUID of the port that the subnet was read from, where the capture says.
+    `origin` is the GUID of the port that the subnet was read from, where the capture says. `labels` has what is
+    printed on a switch's panel, such as 1/18/2, by GUID and port number; only ibdiagnet's files give them.
     """
 
     def __init__(self, switches: dict[int, Chip], links: list[Link], origin: int | None = None) -> None:
         self.switches = switches
         self.links = links
         self.origin = origin
+        self.labels: dict[tuple[int, int], str] = {}
         self.endports = {port.guid: port for link in links for port in (link.a, link.b) if port.kind != SWITCH}
 
     @property

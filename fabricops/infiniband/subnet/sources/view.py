@@ -105,7 +105,9 @@ def subnet_view(facts: Facts, fabric: str) -> SubnetView:
 
 def subnet_source(facts: Facts, fabric: str) -> SubnetSource:
     """The user's files, or else the host that saw most of the subnet. Call this through `facts.memo`."""
-    return saved_subnet(facts.snapshot, fabric) if facts.snapshot.from_files else facts.memo(subnet_view, fabric)
+    if facts.snapshot.from_files:
+        return facts.memo(saved_subnet, fabric)
+    return facts.memo(subnet_view, fabric)
 
 
 def discovered(facts: Facts, fabric: str) -> Discovery:
