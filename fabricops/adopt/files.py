@@ -17,6 +17,7 @@ from fabricops.infiniband.opensm.adoption import Draft, sections_from_files
 from fabricops.infiniband.subnet.naming import NamedSubnet
 from fabricops.model.errors import InputError
 from fabricops.model.hostlist import natural_key
+from fabricops.model.hostnames import HostNames
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.nodes import Nic
 from fabricops.model.sections.switch import Switch
@@ -97,7 +98,7 @@ def _add_sheet(survey: Survey, fabric: SeenFabric, cables: Sequence[Cable]) -> N
 
 def _add_configurations(survey: Survey, fabric: SeenFabric, inputs: Inputs) -> None:
     """Each gives a switch its platform and ports, and together they give the fabric its QoS."""
-    spelling = {name.lower(): name for name in fabric.switches}
+    spelling = HostNames(fabric.switches)
     running: dict[str, Configuration] = {}
     origins: dict[str, str] = {}
     for origin, (configuration, host_name) in inputs.configurations.items():

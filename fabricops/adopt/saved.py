@@ -12,6 +12,7 @@ from fabricops.infiniband.subnet.naming import name_subnet
 from fabricops.infiniband.subnet.sources.saved import subnet_note
 from fabricops.model.errors import InputError, did_you_mean
 from fabricops.model.hostlist import compress
+from fabricops.model.hostnames import HostNames
 from fabricops.model.site import Site
 from fabricops.model.snapshot import FILES, Snapshot
 from fabricops.switches.saved import owner_of
@@ -45,17 +46,8 @@ def _claim(used: dict[str, str], what: str, origin: str) -> None:
     used[origin] = what
 
 
-def _switch_names(site: Site) -> dict[str, str]:
-    """Each switch by its name, and by that name without its domain where no other has the same."""
-    short: dict[str, list[str]] = {}
-    for name in (*site.switches, *(site.absent - site.nodes.keys())):
-        short.setdefault(name.lower().partition(".")[0], []).append(name)
-    unique = {word: names[0] for word, names in short.items() if len(names) == 1}
-    return unique | {name.lower(): name for names in short.values() for name in names}
-
-
 def _configurations(site: Site, inputs: Inputs, used: dict[str, str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    names = _switch_names(site)
+    names = HostNames([*site.switches, *site.absent])
     for origin, (reason, host_name) in inputs.passed_over.items():
         owner = owner_of(names, origin, host_name)
         if owner in site.switches and site.switches[owner].platform:

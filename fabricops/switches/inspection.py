@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -12,16 +11,15 @@ from fabricops.model.inspection import Inspection
 from fabricops.switches.platform import Platform, parsing, platform_named, platform_names
 from fabricops.switches.qos.adoption import described_qos, recognised
 from fabricops.switches.reading import Configuration, SwitchState
+from fabricops.switches.saved import unwrapped
 from fabricops.switches.state import PortQos
 
 # No switch says more, and every platform's readers are tried on what no other kind of capture has claimed.
 _LARGEST = 64 * 1024 * 1024
-# In the log of a terminal, around the YAML or JSON of a switch that has a shell.
-_SHELL_PROMPT = re.compile(r"^[\w.-]+@[\w.-]+:\S*[$#](?: .*)?$", re.M)
 
 
 def inspect_text(text: str) -> Inspection | None:
-    text = _SHELL_PROMPT.sub("", text.replace("\r\n", "\n")) if len(text) <= _LARGEST else ""
+    text = unwrapped(text.replace("\r\n", "\n")) if len(text) <= _LARGEST else ""
     try:
         if configuration := recognised(text):
             return _configuration(configuration)

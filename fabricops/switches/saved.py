@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fabricops.model.evidence import Unreadable
+from fabricops.model.hostnames import HostNames
 from fabricops.switches.platform import parsing
 from fabricops.switches.qos.adoption import recognised
 from fabricops.switches.reading import Configuration
@@ -48,14 +48,10 @@ def host_name_in(text: str) -> str | None:
     return found[1] if found else None
 
 
-def owner_of(names: Mapping[str, str], origin: str, host_name: str | None) -> str | None:
-    """The switch of a file's host name, or else of its own name, less any domain or ending. Keys are in lower case."""
-    for word in filter(None, (host_name, Path(origin).name)):
-        parts = word.lower().split(".")
-        for length in range(len(parts), 0, -1):
-            if found := names.get(".".join(parts[:length])):
-                return found
-    return None
+def owner_of(switches: HostNames, origin: str, host_name: str | None) -> str | None:
+    """The switch of a configuration's host name, or else the one that its file is named after."""
+    words = (host_name, Path(origin).name, Path(origin).stem)
+    return next(filter(None, (switches.find(word) for word in words if word)), None)
 
 
 def read_configuration(text: str) -> SavedConfiguration | None:

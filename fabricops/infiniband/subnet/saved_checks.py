@@ -20,7 +20,8 @@ from fabricops.model.check import check
 from fabricops.model.counters import HOUR_S, Growth, growths, judge_growth
 from fabricops.model.evidence import Inapplicable
 from fabricops.model.facts import Facts
-from fabricops.model.finding import Explains, Outcome, Status, Subject, expect, failed, passed, warned
+from fabricops.model.finding import Explains, Outcome, Status, Subject, expect, failed, passed, unknown, warned
+from fabricops.model.hostlist import compress
 from fabricops.model.sections.cabling import Cable, End
 
 _CLEAN = "clean both ends of the cable; replace it, or its optics, if the errors go on"
@@ -76,6 +77,18 @@ def _sides(target: NamedTarget, cable: Cable, link: Link) -> list[_Side]:
     return [_Side(end, port, counts) for end, port, counts in ends if counts is not None]
 
 
+def _uncounted(target: NamedTarget) -> Iterator[Outcome]:
+    totals = _totals(target)
+    ends = (pair for cable, link in _links(target) for pair in zip(cable[:2], link[:2], strict=True))
+    yield from _unread("counters", [end.device for end, port in ends if (port.guid, port.number) not in totals])
+
+
+def _unread(what: str, devices: Sequence[str]) -> Iterator[Outcome]:
+    """One finding for all of them. It holds no node back: the topology shows that their links are up."""
+    if devices:
+        yield unknown(f"ibdiagnet did not get the {what} of {compress(devices)}", fix="run it again", affects=())
+
+
 def _total(side: _Side, name: str) -> str:
     stopped = side.counts[name] == _CEILINGS[name]
     return f"{name} {'at least ' * stopped}{side.counts[name]:,} at {side.end}"
@@ -106,6 +119,8 @@ def link_host_port(target: NamedTarget) -> Iterator[Outcome]:
             yield expect(f"{wanted:g} Gb/s", f"{seen:g} Gb/s", fix, item="rate", evidence=evidence, **where)
         elif link.width == 1:
             yield failed("more than one lane", f"1x {link.speed}", fix, item="rate", **where)
+        elif wanted:
+            yield unknown("the file does not give a speed that is known here", item="rate", **where)
 
 
 def _grown(target: NamedTarget, side: _Side, names: Sequence[str]) -> dict[str, Growth] | None:
@@ -167,6 +182,8 @@ def link_error_totals(
             evidence = "; ".join(filter(None, (f"cabled to {cable.b}", outcome.evidence)))
             outcome = outcome._replace(evidence=evidence, explains=Explains(("link.flap-totals",), (str(cable.a),)))
         yield outcome._replace(**_place(target, cable))
+    for outcome in _uncounted(target):
+        yield outcome._replace(explains=Explains(("link.flap-totals",), (target.fabric.name,)))
 
 
 def _against_peers(
@@ -234,6 +251,7 @@ def link_flap_totals(target: NamedTarget, *, ratio: float = 2, min_count: float 
             yield warned(expected, observed, "clean or replace the cable", evidence=evidence, **_place(target, cable))
         else:
             yield passed("like its peers", **_place(target, cable))
+    yield from _uncounted(target)
 
 
 def _without_one(values: Sequence[int], own: int) -> list[int]:
@@ -261,21 +279,20 @@ def firmware_peers(target: NamedTarget) -> Iterator[Outcome]:
     for board in boards.values():
         for kind in (board.device, (board.device, board.psid)):
             versions[kind][board.firmware] += 1
-    subnet, fabric = target.subnet, target.fabric
-    for name, chip in subnet.chips.items():
-        chassis = name.partition("/")[0]
-        if chip.guid in boards and chassis in fabric.switches and target.reach.has_switch(chassis):
-            yield _like_peers(boards[chip.guid], versions)._replace(subject=Subject(fabric.name, name), affects=())
-    nodes = set(target.facts.scope.nodes)
-    for end, port in subnet.ports.items():
-        if port.node_guid in boards and end.device in nodes:
-            board = boards[port.node_guid]
-            outcome = _as_intended(target, end, board) or _like_peers(board, versions)
-            yield outcome._replace(subject=Subject(fabric.name, *end), affects=(end.device,))
+    subnet, fabric, nodes = target.subnet, target.fabric, set(target.facts.scope.nodes)
+    chassis = {name for name in fabric.switches if target.reach.has_switch(name)}
+    parts = {(name, None): chip.guid for name, chip in subnet.chips.items() if name.partition("/")[0] in chassis}
+    nics = {end: port.node_guid for end, port in subnet.ports.items() if end.device in nodes}
+    for (device, nic), guid in (*parts.items(), *nics.items()):
+        if board := boards.get(guid):
+            outcome = (nic and _as_intended(target, device, board)) or _like_peers(board, versions)
+            yield outcome._replace(subject=Subject(fabric.name, device, nic), affects=(device,) if nic else ())
+    unread = [device for (device, _), guid in (*parts.items(), *nics.items()) if guid not in boards]
+    yield from _unread("firmware version", unread)
 
 
-def _as_intended(target: NamedTarget, end: End, board: Board) -> Outcome | None:
-    firmware = target.site.nodes[end.device].type.firmware
+def _as_intended(target: NamedTarget, node: str, board: Board) -> Outcome | None:
+    firmware = target.site.nodes[node].type.firmware
     if not (wanted := firmware and firmware.boards.get(board.psid)):
         return None
     if board.firmware in (wanted.version, *wanted.also_accept):
