@@ -23,8 +23,8 @@ LAYERS = (
     Layer("subnet manager", ("sm.master",), "infiniband"),
     Layer("infiniband switches", ("switch.present",), "infiniband"),
     Layer("ethernet switches", ("switch.qos", "switch.link"), "roce"),
-    Layer("host counters", ("link.errors",)),
-    Layer("switch counters", ("link.switch-errors", "switch.errors", "switch.discards")),
+    Layer("host counters", ("link.errors", "link.error-totals")),
+    Layer("switch counters", ("link.switch-errors", "link.error-totals", "switch.errors", "switch.discards")),
     Layer("routing", ("sm.routing", "routing.*", "bgp.*")),
     Layer("traffic", ("traffic.*",)),
 )

@@ -61,6 +61,9 @@ def when(time: float) -> str:
 def coverage(report: Report) -> str:
     """What the verdict rests on; empty for a report of files that tell no time."""
     read = f"Evidence read at {when(report.time)}." if report.time else ""
+    if files := report.extra.get("files"):
+        named = files[0] if len(files) == 1 else counted(len(files), "file")
+        read = printable(f"This verdict rests on {named}, and no device was contacted. {read}")
     left_out = f"Not checked: {', '.join(report.not_checked)}." if report.not_checked else ""
     return f"{read} {left_out}".strip()
 

@@ -14,7 +14,7 @@ from fabricops.model.errors import ExitStatus, InputError
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding, Report, Status, Subject
 from fabricops.model.scope import Scope
-from fabricops.model.snapshot import Snapshot
+from fabricops.model.snapshot import FILES, Snapshot
 from fabricops.reports.wording import when
 from fabricops.workflows.workspace import Workspace
 
@@ -47,6 +47,8 @@ def run_checks(workspace: Workspace, scope: Scope, *, since: str | None, keep_al
         before = judge(Facts(workspace.site, scope, earlier), keep_all=True)
         changed = list(_changed(before.findings, report.findings))
         report = report._replace(extra={"since": when(earlier.time), "changed": changed})
+    if snapshot.from_files:
+        report = _resting_on_files(facts, report)
     if live:
         complete = set(snapshot.devices if scope.whole else (*scope.nodes, *scope.switches))
         afresh = set() if baseline is earlier else _to_start_afresh(facts, report)
@@ -55,6 +57,14 @@ def run_checks(workspace: Workspace, scope: Scope, *, since: str | None, keep_al
         except InputError as error:
             workspace.progress.say(f"warning: this run leaves no baseline: {error}")
     return facts, report if keep_all else report.without_passes()
+
+
+def _resting_on_files(facts: Facts, report: Report) -> Report:
+    """Says so. No host was read, so a node counts as looked at when a switch that it is cabled to has passed."""
+    switches = {subject.device for subject in report.passed} & facts.snapshot.devices.keys()
+    cables = (cable for name in facts.scope.fabrics for cable in facts.site.fabrics[name].cables)
+    passed = {*report.passed, *(Subject(device=cable.a.device) for cable in cables if cable.b.device in switches)}
+    return report._replace(passed=passed, extra={**report.extra, "files": facts.snapshot.evidence(FILES).note("files")})
 
 
 def _unless_damaged(workspace: Workspace, load: Callable[[], Snapshot | None]) -> Snapshot | None:

@@ -176,6 +176,8 @@ def test_the_keys_reach_no_output(files, tmp_path):
         files.report(whole.replace(f",1,{M_KEY},", f",{M_KEY}x,1,", 1))
     result = fabricops("drift", "--site", files.folder, "--from", tmp_path / "out", "--all", "--format", "json")
     assert (result.status, conforms(result.json, "report")["counts"]["warn"]) == (0, 1)
+    assert result.json["files"] == [str(tmp_path / "out/ibdiagnet2.db_csv")]
+    assert (result.json["time"], "hosts" in result.json["not_checked"]) == (1772366400, True)
     said += str(shifted.value) + result.stdout + result.stderr
     assert not [key for key in (M_KEY, SM_KEY) if key[-8:] in said or str(int(key, 16)) in said]
 
