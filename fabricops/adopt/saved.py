@@ -50,7 +50,7 @@ def _configurations(site: Site, inputs: Inputs, used: dict[str, str]) -> Iterato
     names = HostNames([*site.switches, *site.absent])
     for origin, (reason, host_name) in inputs.passed_over.items():
         owner = owner_of(names, origin, host_name)
-        if owner in site.switches and site.switches[owner].platform:
+        if owner and owner in site.switches and site.switches[owner].platform:
             raise InputError(reason)
     for origin, saved in inputs.configurations.items():
         owner, platform = owner_of(names, origin, saved.host_name), saved.configuration.platform.name

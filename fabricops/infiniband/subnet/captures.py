@@ -96,7 +96,7 @@ def _taken_at(text: str) -> float | None:
 def _parse_blocks(text: str) -> Discovery:
     if not re.search(rf"{_BY_IBDIAGNET}|^\[\d+\]\(\w*(?:/|\)\()", text[:100_000], re.M):
         return parse_ibnetdiscover(text)
-    lines, labels, switch = text.split("\n"), {}, None
+    lines, labels, switch = text.split("\n"), dict[tuple[int, int], str](), None
     for at, line in enumerate(lines):
         if head := re.match(r'(?:Switch|Ca|Rt)\s*\d+\s+"([SHR])-([0-9a-f]{16})"', line, re.I):
             switch = int(head[2], 16) if head[1] == "S" else None

@@ -145,7 +145,7 @@ def _earlier_totals(facts: Facts, fabric: str) -> tuple[float, Mapping[tuple[int
 
 
 def _since_baseline(target: NamedTarget, sides: Sequence[_Side], names: Sequence[str], limit: float) -> Outcome | None:
-    both = {}
+    both: dict[str, Growth] = {}
     for side in sides:
         if (grown := _grown(target, side, names)) is None:
             return None
@@ -284,7 +284,8 @@ def firmware_peers(target: NamedTarget) -> Iterator[Outcome]:
     parts = {(name, None): chip.guid for name, chip in subnet.chips.items() if name.partition("/")[0] in chassis}
     nics = {end: port.node_guid for end, port in subnet.ports.items() if end.device in nodes}
     for (device, nic), guid in (*parts.items(), *nics.items()):
-        if board := boards.get(guid):
+        if guid in boards:
+            board = boards[guid]
             outcome = (nic and _as_intended(target, device, board)) or _like_peers(board, versions)
             yield outcome._replace(subject=Subject(fabric.name, device, nic), affects=(device,) if nic else ())
     unread = [device for (device, _), guid in (*parts.items(), *nics.items()) if guid not in boards]
