@@ -55,8 +55,7 @@ def test_import_and_inspect_agree_on_what_is_a_file_of_opensm(tmp_path, text, ki
         assert inspect_file(path).kind.startswith("opensm")
     else:
         assert manager_inspection.inspect_text(text) is None
-        with pytest.raises(InputError, match="no kind"):
-            read_inputs([path])
+        assert list(read_inputs([path]).configurations) == [str(path)]
 
 
 def port(end):
@@ -107,7 +106,7 @@ SHEETS_ONLY = {
 def read(tmp_path, data):
     (tmp_path / "saved").write_bytes(data)
     inputs = read_inputs([tmp_path / "saved"], {name for cable in TREE for end in cable for name in end.split(":")})
-    return pairs(inputs.cables or NamedSubnet(*inputs.captures.values()).links)
+    return pairs(inputs.cables or NamedSubnet(*(each.discovery for each in inputs.captures.values())).links)
 
 
 @pytest.mark.parametrize("form", SHEETS)
