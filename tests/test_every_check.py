@@ -15,9 +15,13 @@ pytestmark = pytest.mark.last
 CASES = {"passing": {"pass"}, "failing": {"fail", "warn"}, "unreadable": {"unknown"}}
 # Verdicts that a check cannot give.
 NEVER = {
-    "passing": {"device.reachable", "waiver.expired"},  # an answer, or a waiver in force, proves nothing
+    "passing": {
+        "device.reachable",
+        "device.unique",
+        "waiver.expired",
+    },  # these prove nothing by holding
     "failing": {"device.reachable"},
-    "unreadable": {"waiver.expired"},  # it reads intent alone
+    "unreadable": {"device.unique", "waiver.expired"},  # they need no reading of their own
 }
 
 

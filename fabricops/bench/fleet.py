@@ -18,12 +18,13 @@ from typing import Any
 
 from fabricops.bench.on_host import agent
 from fabricops.collect.script import LOADER, why_no_answer
-from fabricops.collect.ssh import host_argv, python_of
+from fabricops.collect.ssh import python_of
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Output
 from fabricops.model.inventory import Connection
 from fabricops.model.limits import DEVICE_OUTPUT_BYTES
 from fabricops.probe.bundle import module_sources
+from fabricops.system.ssh import host_argv
 
 _FIRST_LINE = "import json, sys; exec(json.loads(sys.stdin.buffer.readline()))"
 _MARK = agent.MARK.encode()

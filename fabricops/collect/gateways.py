@@ -21,10 +21,12 @@ from ClusterShell.Topology import TopologyGraph
 from ClusterShell.Worker.Exec import ExecClient, ExecWorker
 from ClusterShell.Worker.Tree import TreeWorker
 
-from fabricops.collect.ssh import FANOUT, NO_ANSWER, host_argv, python_argv, python_of
+from fabricops.collect.clustershell import overriding
+from fabricops.collect.ssh import FANOUT, NO_ANSWER, python_argv, python_of
 from fabricops.model.evidence import Output
 from fabricops.model.inventory import Connection
 from fabricops.model.limits import DEVICE_OUTPUT_BYTES
+from fabricops.system.ssh import host_argv
 
 # A channel's command lists its hosts, and Linux takes at most 128 KiB in one argument.
 _HOSTS_PER_CHANNEL = 512
@@ -84,7 +86,7 @@ def _command(hosts: Mapping[str, Connection], timeout_s: float) -> str:
     """What a gateway runs for each host, with its label for %h. Keys and SSH arguments are the gateway's own."""
     cases = []
     for label, connection in hosts.items():
-        own = connection._replace(key_file=None, ssh_args=())
+        own = connection._replace(key_file=None, ssh_args=(), ssh="ssh")
         cases.append(f"{label}) exec {shlex.join(host_argv(own, python_argv(own), timeout_s))};;".replace("%", "%%"))
     return f"case %h in {' '.join(cases)} esac"
 
@@ -101,6 +103,7 @@ def _run_round(
     labels = {host: f"n{number}" for number, host in enumerate(hosts, 1)}
     listener = _Listener({label: host for host, label in labels.items()}, answer, timeout_s)
 
+    @overriding
     class Client(ExecClient):  # type: ignore[misc]
         def _build_cmd(self) -> tuple[list[str], None]:
             gateway = connections[by_label[str(self.key)].gateway]._replace(become=False)
@@ -110,6 +113,7 @@ def _run_round(
     class ChannelWorker(ExecWorker):  # type: ignore[misc]
         SHELL_CLASS = Client
 
+    @overriding
     class Worker(TreeWorker):  # type: ignore[misc]
         def _relaunch(self, previous_gateway: str) -> None:
             """Left to the next round."""

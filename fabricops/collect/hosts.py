@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from fabricops.collect.script import probe_script, read_answer
-from fabricops.collect.ssh import Command, host_argv, python_argv, run_commands
+from fabricops.collect.ssh import Command, python_argv, run_commands
 from fabricops.engine.features import reading_modules
 from fabricops.intent.inventory import read_variables
 from fabricops.model.errors import InputError
@@ -20,6 +20,7 @@ from fabricops.model.progress import Progress
 from fabricops.model.scope import Scope
 from fabricops.model.site import Site
 from fabricops.model.snapshot import Snapshot
+from fabricops.system.ssh import host_argv, with_unused_secrets
 
 Readings = list[tuple[str, Any]]
 Records = dict[str, dict[str, Any]]
@@ -90,7 +91,9 @@ def probe_hosts(
     records: Records = {}
 
     def done(host: str, output: Output) -> None:
-        records[host] = read_answer(output)
+        record = records[host] = read_answer(output)
+        if "error" in record:
+            record["error"] = with_unused_secrets(inventory.connections[host], record["error"])
         progress.advance()
 
     progress.start("Reading hosts", len(requests))

@@ -12,6 +12,7 @@ from typing import Any
 from fabricops.model.evidence import Output
 from fabricops.model.limits import DEVICE_OUTPUT_BYTES, MIB
 from fabricops.probe.bundle import module_sources
+from fabricops.system.ssh import complaint
 
 # Login scripts may print anything, so the answer stands between two marks.
 _BEGIN, _END = "<fabricops-probe>", "</fabricops-probe>"
@@ -73,5 +74,4 @@ def why_no_answer(output: Output) -> str:
     if "Host key verification failed" in output.stderr:
         how = "has changed" if "HAS CHANGED" in output.stderr else "is not known"
         return f"its SSH host key {how}: check it, and put it in known_hosts"
-    lines = [line.strip() for line in output.stderr.splitlines() if line.strip()]
-    return lines[-1][:300] if lines else f"the probe ended with status {output.status} and no answer"
+    return complaint(output.stderr) or f"the probe ended with status {output.status} and no answer"

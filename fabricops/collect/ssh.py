@@ -15,11 +15,11 @@ from ClusterShell.Engine.Engine import E_READ, E_WRITE
 from ClusterShell.Task import task_self
 from ClusterShell.Worker.Exec import ExecClient, ExecWorker
 
+from fabricops.collect.clustershell import overriding
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Output
 from fabricops.model.inventory import Connection
 from fabricops.model.limits import DEVICE_OUTPUT_BYTES, MIB
-from fabricops.system.ssh import ssh_argv
 
 # Wide, so that hosts that hang hold up no others. Each connection costs three file descriptors.
 FANOUT = 256
@@ -43,12 +43,6 @@ def python_argv(connection: Connection) -> list[str]:
     return [*python_of(connection), "-I", "-S", "-"]
 
 
-def host_argv(connection: Connection, argv: Sequence[str], timeout_s: float) -> list[str]:
-    """What to run on this machine to run `argv` on a host."""
-    argv = ["sudo", "-n", "--", *argv] if connection.become and not connection.root else list(argv)
-    return argv if connection.local or connection.root else [*ssh_argv(connection, timeout_s), shlex.join(argv)]
-
-
 def run_commands(jobs: Mapping[str, Command], timeout_s: float, done: Callable[[str, Output], None]) -> None:
     """Run every job, each with `timeout_s` from its own start, and tell `done` as each one ends.
 
@@ -59,11 +53,14 @@ def run_commands(jobs: Mapping[str, Command], timeout_s: float, done: Callable[[
         if not shutil.which(program):
             raise InputError(f"{program} is not installed on this machine, and is needed to reach the hosts")
 
+    @overriding
     class Client(ExecClient):  # type: ignore[misc]
         def _build_cmd(self) -> tuple[list[str], None]:
             return list(self.job.argv), None
 
-        def _exec_nonblock(self, argv: list[str], **_: Any) -> subprocess.Popen[bytes]:
+        def _exec_nonblock(
+            self, commandlist: list[str], shell: bool = False, env: Any = None
+        ) -> subprocess.Popen[bytes]:
             """ClusterShell's own `fork` would copy this process's page tables for every host."""
             with contextlib.ExitStack() as stack:
                 theirs = []
@@ -74,7 +71,7 @@ def run_commands(jobs: Mapping[str, Command], timeout_s: float, done: Callable[[
                     theirs.append(far)
                     os.set_blocking(near, False)
                     self.streams.set_stream(name, near, E_WRITE if writes else E_READ, retain=not writes)
-                return subprocess.Popen(argv, stdin=theirs[0], stdout=theirs[1], stderr=theirs[2])
+                return subprocess.Popen(commandlist, stdin=theirs[0], stdout=theirs[1], stderr=theirs[2])
 
         def _start(self) -> Any:
             self.job = jobs[names[self.rank]]

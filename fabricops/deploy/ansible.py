@@ -104,9 +104,9 @@ def run_tasks(
         raise FabricopsError(f"Ansible did not finish within {timeout_s:g} s, at the task '{events.task}'")
     if events.stats is None:
         raise FabricopsError(f"Ansible stopped: {events.last_words()}")
-    if faults := events.faults(variables):
+    if faults := {host: fault for host in variables if (fault := events.fault(inventory.listed(host)))}:
         raise DevicesFailed(faults)
-    return {host: events.results.get(host, {}) for host in variables}
+    return {host: events.results.get(inventory.listed(host), {}) for host in variables}
 
 
 def _require_real_hosts(inventory: Inventory, hosts: Variables) -> None:
@@ -129,9 +129,9 @@ def _write_play(folder: Path, inventory: Inventory, tasks: list[dict[str, Any]],
 
     (folder / "host_vars").mkdir()
     for host, values in variables.items():
-        write(f"host_vars/{host}.yml", {name: _protected(value) for name, value in values.items()})
+        write(f"host_vars/{inventory.listed(host)}.yml", {name: _protected(value) for name, value in values.items()})
     write("play.yml", [{"name": "fabricops", "hosts": "all", "gather_facts": False, "tasks": tasks}])
-    (folder / "limit").write_text("\n".join(variables) + "\n", encoding="utf-8")
+    (folder / "limit").write_text("\n".join(map(inventory.listed, variables)) + "\n", encoding="utf-8")
     arguments = [*inventory.ansible_args, "--limit", f"@{folder / 'limit'}"]
     if not inventory.sources:
         local = [host for host in variables if inventory.connections[host].local]
@@ -223,15 +223,13 @@ class _Events:
         errors = [line for line in self._output if "ERROR" in line]
         return " ".join(" ".join(errors or self._output[-3:] or ["it printed nothing"]).split())[:600]
 
-    def faults(self, hosts: Variables) -> dict[str, str]:
+    def fault(self, host: str) -> str | None:
         stats = self.stats or {}
-        faults = {}
-        for host in hosts:
-            if (stats.get("failures") or {}).get(host) or (stats.get("dark") or {}).get(host):
-                faults[host] = "; then ".join(self._failures.get(host, [])[-2:]) or self.last_words()
-            elif host not in (stats.get("processed") or {}):
-                faults[host] = "Ansible ran nothing on it: it is not in the inventory"
-        return faults
+        if (stats.get("failures") or {}).get(host) or (stats.get("dark") or {}).get(host):
+            return "; then ".join(self._failures.get(host, [])[-2:]) or self.last_words()
+        return (
+            None if host in (stats.get("processed") or {}) else "Ansible ran nothing on it: it is not in the inventory"
+        )
 
 
 def _said(result: Mapping[str, Any]) -> str:

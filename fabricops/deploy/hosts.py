@@ -19,7 +19,9 @@ BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _AT_ONCE = 32
 _ASK_TIMEOUT_S = 30
 # Without a working `rdma`, an open verbs device stands for a queue pair. Only root sees every process's files.
+# A job that uses no RDMA, or has not begun to, still has its slurmstepd.
 _LIST_USERS = r"""
+if grep -qsa '^slurmstepd: \[[0-9]' /proc/[0-9]*/cmdline; then echo 'a Slurm job runs on it' >&2; exit 1; fi
 rdma resource show qp 2>/dev/null && exit
 test "$(id -u)" = 0 || { echo '`rdma resource show qp` failed, and the login is not root' >&2; exit 1; }
 for pid in $(find /proc/[0-9]*/fd -maxdepth 1 -lname '/dev/infiniband/uverbs*' 2>/dev/null | cut -d/ -f3 | sort -u); do

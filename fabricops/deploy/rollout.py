@@ -12,7 +12,7 @@ from fabricops.deploy.drains import EMPTY, Drains
 from fabricops.deploy.journal import DONE, History, Journal
 from fabricops.deploy.plan_file import change_json, withheld_json
 from fabricops.deploy.queues import Pending, Queue, WaveQueue
-from fabricops.deploy.selection import beyond, disrupted, split, unit_of
+from fabricops.deploy.selection import beyond, disrupted, split, unit_of, why_undrainable
 from fabricops.deploy.steps import Steps
 from fabricops.model.change import Change
 from fabricops.model.errors import FabricopsError
@@ -134,7 +134,7 @@ class Rollout:
     def _in_use(self, nodes: Collection[str]) -> dict[str, str]:
         outside = [node for node, state in self._drains.look(nodes).items() if state is NodeState.OUTSIDE]
         if not self._run.assume_idle:
-            return dict.fromkeys(outside, "no scheduler can drain it: it needs --assume-idle")
+            return dict.fromkeys(outside, why_undrainable("it", not self._drains.scheduler.declared))
         return dict(self._cluster.in_use(outside)) if outside else {}
 
     def _begin(self, pending: Pending) -> Collection[Change]:

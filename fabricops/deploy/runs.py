@@ -33,10 +33,11 @@ class Runs:
     allow: Impact = Impact.NONE
     assume_idle: bool = False
     say: Callable[[str], None] = lambda text: None
+    services: Collection[str] = ()
 
     def permitted(self, proposal: Proposal) -> Proposal:
         """Without what the user has not allowed, and what belongs to another run."""
-        plan = permitted(proposal.plan, self.allow, self.assume_idle, self.scheduler)
+        plan = permitted(proposal.plan, self.allow, self.assume_idle, self.scheduler, self.services)
         return proposal._replace(plan=self._unclaimed(plan, self.resumable(proposal)))
 
     def resumable(self, proposal: Proposal) -> Run | None:
@@ -109,7 +110,9 @@ class Runs:
             tuple(change for change in made if isinstance(all_areas()[change.area], Undoable)),
             tuple(Withheld(change, reason) for change in made if not isinstance(all_areas()[change.area], Undoable)),
         )
-        return run, run.proposal._replace(plan=permitted(plan, self.allow, self.assume_idle, self.scheduler))
+        return run, run.proposal._replace(
+            plan=permitted(plan, self.allow, self.assume_idle, self.scheduler, self.services)
+        )
 
     def take_back(self, run: Run, proposal: Proposal) -> Run:
         wanted = {key_of(change) for change in proposal.plan.changes}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from fabricops.deploy.area import all_areas
 from fabricops.model.change import Change, Impact, Plan, Withheld
 from fabricops.model.hostlist import compress
+from fabricops.model.site import Site
 from fabricops.schedulers.base import NodeState, Scheduler
 
 
@@ -48,8 +49,23 @@ def beyond(allow: Impact) -> Callable[[Change], str | None]:
     return lambda change: f"it needs --allow {change.impact}" if change.impact.exceeds(allow) else None
 
 
-def permitted(plan: Plan, allow: Impact, assume_idle: bool, scheduler: Scheduler) -> Plan:
-    """The plan, with what the user has not allowed moved to `withheld`."""
+def unscheduled(site: Site) -> Collection[str]:
+    """The nodes that no scheduler is expected to know, and that are therefore disrupted only with --assume-idle."""
+    if site.rollout.scheduler == "none":
+        return site.nodes
+    return {*site.manager_hosts, *filter(None, [site.rollout.controller])}
+
+
+def why_undrainable(whom: str, expected: bool) -> str:
+    if expected:
+        return f"no scheduler can drain {whom}: it needs --assume-idle"
+    return f"the scheduler does not know {whom}, so a job may be on it: give it the same name there as in intent"
+
+
+def permitted(
+    plan: Plan, allow: Impact, assume_idle: bool, scheduler: Scheduler, services: Collection[str] = ()
+) -> Plan:
+    """The plan, with what the user has not allowed moved to `withheld`. `services` are `unscheduled` by design."""
     known = all_areas()
     orphans = tuple(Withheld(c, f"nothing applies the area {c.area}") for c in plan.changes if c.area not in known)
     plan = plan._replace(changes=tuple(c for c in plan.changes if c.area in known), withheld=plan.withheld + orphans)
@@ -62,7 +78,8 @@ def permitted(plan: Plan, allow: Impact, assume_idle: bool, scheduler: Scheduler
     def undrainable(change: Change) -> str | None:
         if not (nodes := outside.intersection(disrupted([change]))):
             return None
-        whom = "the node" if nodes == {change.subject.device} else compress(nodes)
-        return f"no scheduler can drain {whom}: it needs --assume-idle"
+        strangers = {node for node in nodes if node not in services} if scheduler.declared else set()
+        named = strangers or nodes
+        return why_undrainable("the node" if named == {change.subject.device} else compress(named), not strangers)
 
     return withhold(plan, undrainable) if outside else plan

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection
 from functools import partial
 
+from fabricops.deploy.aftermath import UNDONE
 from fabricops.deploy.area import Area, Batch, Readback, Undoable, all_areas, device_of
 from fabricops.deploy.cluster import Cluster, regressions
 from fabricops.deploy.hosts import is_control_host
@@ -182,6 +183,7 @@ class Steps:
             self._journal.write("step", step=f"{_UNDO} {area.name}")
             try:
                 self._call(area, area.undo)
+                self._journal.note("", f"{UNDONE} {area.name}", True)
                 lines.append(f"The batch's changes to {area.name} were undone.")
             except FabricopsError as second:
                 undone = False

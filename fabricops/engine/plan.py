@@ -11,6 +11,7 @@ from fabricops.model.change import Change, Comparison, Impact, Plan, Withheld
 from fabricops.model.errors import InputError, did_you_mean
 from fabricops.model.facts import Facts, Target
 from fabricops.model.finding import Finding, Status
+from fabricops.model.machines import misdirected
 
 
 def areas() -> list[str]:
@@ -35,12 +36,18 @@ def plan(facts: Facts, *, only: Collection[str] = (), prune: bool = False) -> Pl
             elif said.managed and not said.intended == said.running == said.after_reboot:
                 change = _change(check.area or "", target, said)
                 undeclared = said.intended is None and not prune
-                reason = said.blocked or ("it is not declared in intent; --prune removes it" if undeclared else None)
+                reason = _elsewhere(facts, change) or said.blocked
+                reason = reason or ("it is not declared in intent; --prune removes it" if undeclared else None)
                 if reason:
                     withheld.append(Withheld(change, reason))
                 else:
                     changes.append(change)
     return Plan(facts.site.digest, facts.snapshot.time, tuple(changes), tuple(withheld), tuple(unknown.values()))
+
+
+def _elsewhere(facts: Facts, change: Change) -> str | None:
+    reason = facts.memo(misdirected).get(change.subject.device or "")
+    return reason and f"its name leads to {reason}: mend the inventory or DNS"
 
 
 def _change(area: str, target: Target, comparison: Comparison) -> Change:

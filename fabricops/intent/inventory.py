@@ -3,73 +3,47 @@
 from __future__ import annotations
 
 import base64
-import configparser
-import contextlib
 import hashlib
 import json
 import os
 import re
-import shlex
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from fabricops.intent.ansible_config import ask_ansible, config_stamp, effective_config, remembered
+from fabricops.intent.logins import SECRET_VARIABLES, VARIABLES, connection_of, variable_settings
 from fabricops.model.errors import InputError
+from fabricops.model.hostlist import expand
+from fabricops.model.hostnames import HostNames
 from fabricops.model.inventory import Connection, Inventory
-from fabricops.system.files import write_atomically
-from fabricops.system.process import run
+from fabricops.model.site import Site
 
 _DEFAULT_SOURCES = ("hosts.yml", "hosts.yaml", "hosts.ini", "hosts")
-_TIMEOUT_S = 600
-_ENVIRONMENT = {
-    # Without these two, a source that is missing or broken gives no hosts and exit status 0.
-    "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true",
-    "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
-    "ANSIBLE_LOG_PATH": os.devnull,
-    "ANSIBLE_NOCOLOR": "true",
-    "ANSIBLE_FORCE_COLOR": "false",
-    "LC_ALL": "C.UTF-8",
-}
-_CACHE_VERSION = 1
-_VARIABLES = {
-    "address": ("ansible_ssh_host", "ansible_host"),
-    "port": ("ansible_ssh_port", "ansible_port"),
-    "user": ("ansible_ssh_user", "ansible_user"),
-    "key_file": ("ansible_ssh_private_key_file", "ansible_private_key_file"),
-    "ssh_args": ("ansible_ssh_args",),
-    "ssh_common_args": ("ansible_ssh_common_args",),
-    "ssh_extra_args": ("ansible_ssh_extra_args",),
-    "python": ("ansible_python_interpreter",),
-    "become": ("ansible_become",),
-    "connection": ("ansible_connection",),
-    "root": ("fabricops_root",),
-    "tools": ("fabricops_tools",),
-    "network_os": ("ansible_network_os",),
-}
-_CONFIGURED = {
-    "port": ("defaults", "remote_port"),
-    "user": ("defaults", "remote_user"),
-    "key_file": ("defaults", "private_key_file"),
-    "python": ("defaults", "interpreter_python"),
-    "ssh_args": ("ssh_connection", "ssh_args"),
-    "ssh_common_args": ("ssh_connection", "ssh_common_args"),
-    "ssh_extra_args": ("ssh_connection", "ssh_extra_args"),
-    "become": ("privilege_escalation", "become"),
-}
 _ANSWER = re.compile(r"<fabricops>([A-Za-z0-9+/=]+)</fabricops>")
 
 
-def find_sources(folder: Path, given: Sequence[str | Path] = ()) -> tuple[str, ...]:
-    """The inventory's absolute paths: those given, else the site's hosts file, else those in its ansible.cfg."""
+def find_sources(folder: Path, given: Sequence[str | Path] = (), cache: Path | None = None) -> tuple[str, ...]:
+    """The inventory's absolute paths: those given, else the site's hosts file, else those that Ansible would use."""
     paths = [Path(path).absolute() for path in given]
     paths = paths or [folder / name for name in _DEFAULT_SOURCES if (folder / name).is_file()][:1]
-    configured = _ansible_cfg(folder).get("defaults", "inventory", fallback="")
-    paths = paths or [folder / Path(name.strip()).expanduser() for name in configured.split(",") if name.strip()]
+    paths = paths or [folder / name for name in effective_config(folder, cache).get("inventory", ())]
     for path in paths:
         if not path.exists():
             raise InputError(f"the inventory {path} does not exist")
     return tuple(map(str, paths))
+
+
+def overrules_environment(folder: Path, sources: Sequence[str]) -> bool:
+    """The site's hosts file outranks ANSIBLE_INVENTORY, or a lab's folder would reach the real cluster."""
+    return "ANSIBLE_INVENTORY" in os.environ and list(sources) != effective_config(folder).get("inventory")
+
+
+def devices_of(site: Site) -> list[str]:
+    """All that intent may have a command log in to."""
+    gateways = [name for pattern in site.gateways for name in expand(pattern)]
+    return [*site.nodes, *site.switches, *gateways, *filter(None, [site.rollout.controller])]
 
 
 def load_inventory(
@@ -79,29 +53,30 @@ def load_inventory(
     cache: Path | None = None,
     *,
     names_only: bool = False,
+    devices: Collection[str] | None = None,
 ) -> Inventory:
-    """Every device's connection. With `names_only`, group_vars and host_vars, and so the vault, stay unread."""
+    """Every device's connection. With `names_only`, group_vars and host_vars, and so the vault, stay unread.
+
+    With `devices`, it has those alone, under those names, whether the inventory's own are longer or shorter.
+    """
     bare = Inventory(str(folder), tuple(sources), {}, tuple(vault_args))
-    stamp = _stamp(bare) if cache else None
-    cached = cache / ("inventory-names.json" if names_only else "inventory.json") if cache else None
-    settings = None
-    if cached and stamp:
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            stored = json.loads(cached.read_bytes())
-            settings = stored["hosts"] if (stored["version"], stored["stamp"]) == (_CACHE_VERSION, stamp) else None
-    if settings is None:
+
+    def read() -> tuple[dict[str, tuple[str, dict[str, str]]], bool]:
         listed = _list(bare, names_only)
-        computed = {} if names_only else _computed(bare, listed)
-        settings = {name: _settings(values | computed.get(name, {})) for name, values in listed.items()}
-        if cached and stamp and not computed:  # a template may read the environment, or the vault
-            with contextlib.suppress(InputError):
-                document = {"version": _CACHE_VERSION, "stamp": stamp, "hosts": settings}
-                write_atomically(cached, json.dumps(document), 0o600)
-    config = _ansible_cfg(folder)
-    defaults = {key: config.get(*option) for key, option in _CONFIGURED.items() if config.has_option(*option)}
+        names = {name: name for name in listed} if devices is None else HostNames(devices).pair(listed)
+        computed = _computed(bare, {name: listed[name] for name in names})
+        values = {name: {key: _plain(value) for key, value in listed[name].items()} for name in names}
+        found = {names[name]: (name, variable_settings(values[name] | computed.get(name, {}))) for name in names}
+        return found, not computed  # a template may read the environment, or the vault
+
+    cached = cache / ("inventory-names.json" if names_only else "inventory.json") if cache else None
+    hosts = remembered(cached, _stamp(bare, devices) if cache else None, read)
+    defaults = {} if names_only else dict(effective_config(folder, cache))
     connections = {
-        name: Connection(name, name) if names_only else _connection(folder, name, defaults | values)
-        for name, values in settings.items()
+        name: Connection(name, listed, listed_as=listed)
+        if names_only
+        else connection_of(folder, name, listed, defaults | settings)
+        for name, (listed, settings) in hosts.items()
     }
     return Inventory(bare.folder, bare.sources, connections, bare.vault_args)
 
@@ -116,28 +91,23 @@ def read_variables(inventory: Inventory, hosts: Collection[str], names: Collecti
     for name in names:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise InputError(f"'{name}' cannot be the name of an inventory variable")
+    ours = {inventory.listed(host): host for host in hosts}
     pairs = ", ".join(f"'{name}': {name} | default(none)" for name in names)
     message = f"<fabricops>{{{{ [inventory_hostname, {{{pairs}}}] | to_json | b64encode }}}}</fabricops>"
     with tempfile.NamedTemporaryFile("w", prefix="fabricops-hosts-") as limit:
-        limit.write("\n".join(hosts))
+        limit.write("\n".join(ours))
         limit.flush()
         argv = ["ansible", "all", "--limit", f"@{limit.name}", "-m", "debug", "-a", json.dumps({"msg": message})]
         argv += ["-e", "ansible_connection=local"] if "ansible_connection" not in names else []
         stdout = _ansible(inventory, argv, {"ANSIBLE_LOAD_CALLBACK_PLUGINS": "false"})
     answers = (json.loads(base64.b64decode(answer)) for answer in _ANSWER.findall(stdout))
-    return {host: {name: value for name, value in values.items() if value is not None} for host, values in answers}
+    return {
+        ours[host]: {name: value for name, value in values.items() if value is not None} for host, values in answers
+    }
 
 
 def _ansible(inventory: Inventory, argv: list[str], env: Mapping[str, str]) -> str:
-    argv = [*argv, *inventory.ansible_args]
-    output = run(argv, timeout_s=_TIMEOUT_S, env={**_ENVIRONMENT, **env}, cwd=inventory.folder)
-    if output.status != 0:
-        # Only Ansible's own summaries: the lines that it quotes from a file could hold a secret.
-        said = re.findall(r"^(?:\[ERROR\]:|ERROR!|\[WARNING\]: (?=.*parse)) *(.+)", output.stderr + output.stdout, re.M)
-        cause = "; ".join(dict.fromkeys(said))[:600] or f"{argv[0]} exited with {output.status}"
-        hint = " Give --vault-password-file or --ask-vault-pass." if re.search("vault|decrypt", cause, re.I) else ""
-        raise InputError(f"Ansible cannot read the inventory: {cause.rstrip('.')}.{hint}")
-    return output.stdout
+    return ask_ansible(inventory.folder, [*argv, *inventory.ansible_args], "the inventory", env)
 
 
 def _list(inventory: Inventory, names_only: bool) -> dict[str, dict[str, Any]]:
@@ -146,8 +116,12 @@ def _list(inventory: Inventory, names_only: bool) -> dict[str, dict[str, Any]]:
     listing = json.loads(_ansible(inventory, ["ansible-inventory", "--list", "--playbook-dir", inventory.folder], env))
     variables = listing.pop("_meta", {}).get("hostvars", {})
     names = dict.fromkeys(_plain(name) for group in listing.values() for name in group.get("hosts", ()))
-    wanted = set() if names_only else {name for names in _VARIABLES.values() for name in names}
-    return {name: {key: value for key, value in variables.get(name, {}).items() if key in wanted} for name in names}
+    return {name: {} if names_only else _of_logins(variables.get(name, {})) for name in names}
+
+
+def _of_logins(variables: Mapping[str, Any]) -> dict[str, Any]:
+    present = {name: True for name in SECRET_VARIABLES if variables.get(name)}
+    return {name: value for name, value in variables.items() if name in VARIABLES} | present
 
 
 def _plain(value: Any) -> Any:
@@ -164,62 +138,11 @@ def _computed(inventory: Inventory, listed: Mapping[str, Mapping[str, Any]]) -> 
     return read_variables(inventory, {host for host, _ in open_ones}, {key for _, key in open_ones})
 
 
-def _settings(variables: Mapping[str, Any]) -> dict[str, str]:
-    return {
-        setting: str(_plain(variables[name]))
-        for setting, names in _VARIABLES.items()
-        for name in reversed(names)
-        if variables.get(name) is not None
-    }
-
-
-def _connection(folder: Path, name: str, settings: Mapping[str, str]) -> Connection:
-    def path(key: str) -> str | None:
-        return str(folder / Path(settings[key]).expanduser()) if settings.get(key) else None
-
-    try:
-        port = int(settings["port"]) if "port" in settings else None
-        extra = " ".join(settings.get(key, "") for key in ("ssh_args", "ssh_common_args", "ssh_extra_args"))
-        ssh_args = tuple(shlex.split(extra)) if extra.strip() else ()
-    except ValueError as error:
-        raise InputError(f"the inventory's port or SSH arguments for {name} cannot be used: {error}") from None
-    python = settings.get("python", "auto")
-    return Connection(
-        name=name,
-        address=settings.get("address", name),
-        port=port,
-        user=settings.get("user"),
-        key_file=path("key_file"),
-        ssh_args=ssh_args,
-        python="python3" if python.startswith("auto") else python,
-        become=settings.get("become", "").lower() in ("true", "yes", "on", "1"),
-        local=settings.get("connection", "").rpartition(".")[2] == "local",
-        root=path("root"),
-        tools=path("tools"),
-        folder=str(folder),
-        network_os=settings.get("network_os"),
-    )
-
-
-def _ansible_cfg(folder: Path) -> configparser.ConfigParser:
-    config = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";",), strict=False)
-    places = (
-        os.environ.get("ANSIBLE_CONFIG", ""),
-        str(folder / "ansible.cfg"),
-        "~/.ansible.cfg",
-        "/etc/ansible/ansible.cfg",
-    )
-    path = next((path for path in map(os.path.expanduser, places) if os.path.isfile(path)), None)
-    try:
-        config.read([path] if path else [], encoding="utf-8")
-    except (configparser.Error, UnicodeDecodeError) as error:
-        raise InputError(f"cannot read {path}: {error}") from None
-    return config
-
-
-def _stamp(inventory: Inventory) -> str | None:
+def _stamp(inventory: Inventory, devices: Collection[str] | None) -> str | None:
     """A digest of every file behind the inventory; None when a script or plugin makes it, which is never cached."""
-    digest = hashlib.sha256(repr((inventory.sources, _VARIABLES)).encode())
+    digest = hashlib.sha256(
+        repr((inventory.sources, sorted(VARIABLES), devices, config_stamp(Path(inventory.folder)))).encode()
+    )
     sources = [Path(source) for source in inventory.sources]
     folders = {Path(inventory.folder), *(source.parent for source in sources)}
     beside = [folder / name for folder in sorted(folders) for name in ("group_vars", "host_vars", "ansible.cfg")]

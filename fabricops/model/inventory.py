@@ -12,6 +12,9 @@ class Connection(NamedTuple):
 
     `root` (`fabricops_root`) makes a host a folder on this machine, such as an unpacked support bundle: its files
     are read there, and no role ever runs on it. Commands then come from the folder `tools` (`fabricops_tools`) alone.
+
+    `listed_as` is the inventory's name for it, where that is not intent's. `unused_secrets` names the passwords that
+    Ansible would use for a host, and `refusal` says why it cannot be reached as a host at all.
     """
 
     name: str
@@ -27,6 +30,11 @@ class Connection(NamedTuple):
     tools: str | None = None
     folder: str | None = None
     network_os: str | None = None
+    listed_as: str | None = None
+    ssh: str = "ssh"
+    become_with: tuple[str, ...] = ("sudo", "-n")
+    unused_secrets: tuple[str, ...] = ()
+    refusal: str | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,11 @@ class Inventory:
     sources: tuple[str, ...]
     connections: Mapping[str, Connection]
     vault_args: tuple[str, ...] = ()
+
+    def listed(self, device: str) -> str:
+        """What Ansible calls a device of intent."""
+        connection = self.connections.get(device)
+        return (connection and connection.listed_as) or device
 
     @property
     def ansible_args(self) -> list[str]:

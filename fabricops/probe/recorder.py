@@ -48,8 +48,9 @@ class Recorder(Evidence):
         self._tools = tools
         if root and not tools:
             self.record["rooted"] = True
-        boot_id = self._read("/proc/sys/kernel/random/boot_id")
-        self.record["boot_id"] = boot_id if isinstance(boot_id, str) else None
+        for key, name in (("boot_id", "random/boot_id"), ("host_name", "hostname")):
+            found = self._read(f"/proc/sys/kernel/{name}")
+            self.record[key] = found if isinstance(found, str) else None
 
     @property
     def seconds_left(self) -> float:

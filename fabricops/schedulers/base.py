@@ -38,6 +38,10 @@ class Scheduler:
 
     knows_jobs = True
 
+    @property
+    def declared(self) -> bool:
+        return type(self) is not Scheduler
+
     def look(self, nodes: Collection[str]) -> dict[str, NodeState]:
         return dict.fromkeys(nodes, NodeState.OUTSIDE)
 

@@ -14,6 +14,7 @@ from fabricops.model.inventory import Connection, Inventory
 from fabricops.model.site import Site
 from fabricops.system.process import ProcessError
 from fabricops.system.remote import shell_on
+from fabricops.system.ssh import complaint
 
 APPLY_REASON = "fabricops apply "
 CHECK_REASON = "fabricops:"
@@ -108,7 +109,7 @@ class Slurm:
                 " name a host that has it in `rollout.controller`"
             )
         if output.status:
-            said = (output.stderr.strip() or output.stdout.strip()).rpartition("\n")[2]
+            said = complaint(output.stderr.strip() or output.stdout)
             raise SlurmError(f"`{' '.join(argv[:3])}` failed on {self.controller.name}: {said[:200]}")
         return output.stdout
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import json
 import os
 import stat
 import tempfile
@@ -13,6 +14,17 @@ from typing import BinaryIO
 
 from fabricops.model.errors import InputError
 from fabricops.model.limits import CAPTURE_FILE_BYTES, MIB
+
+_AS_WINDOWS = "fabricops-windows-1252"
+
+
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    stray = error.object[error.start : error.end]
+    return stray.decode("cp1252", "replace") if error.encoding == "utf-8" else "\N{REPLACEMENT CHARACTER}", error.end
+
+
+codecs.register_error(_AS_WINDOWS, _as_windows)
 
 
 def read_bytes(path: Path, limit: int = CAPTURE_FILE_BYTES) -> bytes:
@@ -34,19 +46,8 @@ def read_bytes(path: Path, limit: int = CAPTURE_FILE_BYTES) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """Text with plain newlines, from UTF-8, UTF-16 or UTF-32 with or without a byte order mark, or Windows-1252."""
-    head = data[:400]
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        text = data.decode("utf-32", "replace")
-    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    elif head.count(0) > len(head) // 3:
-        text = data.decode("utf-16-le" if head[0] else "utf-16-be", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", "replace")
+    """Text with plain newlines, from UTF-8, UTF-16 or UTF-32. A byte that is no UTF-8 is one of Windows-1252."""
+    text = data.decode(json.detect_encoding(data), _AS_WINDOWS)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from fabricops.model.evidence import Output
 from fabricops.model.inventory import Connection
 from fabricops.system.process import ProcessError, run
-from fabricops.system.ssh import ssh_argv
+from fabricops.system.ssh import complaint, host_argv, with_unused_secrets
 
 _SSH_FAILED = 255
 _CONNECT_TIMEOUT_S = 15
@@ -36,9 +37,9 @@ def shared_connections() -> Iterator[str]:
                     run(["ssh", "-F", os.devnull, "-O", "exit", "-S", f"{folder}/{name}", "shared"], timeout_s=10)
 
 
-def _ssh(connection: Connection, sockets: str | None) -> list[str]:
+def _argv(connection: Connection, argv: Sequence[str], sockets: str | None) -> list[str]:
     sharing = ["-oControlMaster=auto", "-oControlPersist=20", f"-oControlPath={sockets}/%C"]
-    return ssh_argv(connection, _CONNECT_TIMEOUT_S, sharing if sockets else ())
+    return host_argv(connection, argv, _CONNECT_TIMEOUT_S, sharing if sockets else ())
 
 
 def shell_on(
@@ -47,29 +48,31 @@ def shell_on(
     """Run a line of shell, as root where the inventory says to become it. The caller quotes every value."""
     if connection.root:
         raise Unreachable(f"{connection.name} is a folder on this machine, in which no command runs")
-    argv = ["sh", "-c", _SYSTEM_PATH + script]
-    if connection.become:
-        argv = ["sudo", "-n", *argv]
-    if not connection.local:
-        argv = [*_ssh(connection, sockets), shlex.join(argv)]
+    argv = _argv(connection, ["sh", "-c", _SYSTEM_PATH + script], sockets)
     try:
         output = run(argv, timeout_s=timeout_s, stdin=stdin)
     except ProcessError as error:
         raise Unreachable(f"{connection.name}: {error}") from None
-    said = output.stderr.strip().rpartition("\n")[2]
+    said = with_unused_secrets(connection, complaint(output.stderr))
     # Some programs exit with 255 too, but only ssh leaves the connection unusable.
     if output.status == _SSH_FAILED and not connection.local and not _answers(connection, sockets, script):
         raise Unreachable(f"{connection.name}: {said or 'ssh failed'}")
-    if connection.become and output.status and (said.startswith("sudo:") or "sudo: command not found" in said):
+    if connection.become and output.status and _could_not_become(connection, output.stderr):
         raise Unreachable(f"{connection.name}: {said}")
     return output
+
+
+def _could_not_become(connection: Connection, stderr: str) -> bool:
+    """sudo also warns, of a host name that does not resolve, and then runs the command."""
+    program = re.escape(os.path.basename(connection.become_with[0]))
+    return bool(re.search(rf"^{program}: (?!unable to resolve)|{program}: (?:command )?not found", stderr, re.M))
 
 
 def _answers(connection: Connection, sockets: str | None, script: str) -> bool:
     if script == "true":
         return False
     try:
-        return run([*_ssh(connection, sockets), "true"], timeout_s=15).status == 0
+        return run(_argv(connection._replace(become=False), ["true"], sockets), timeout_s=15).status == 0
     except ProcessError:
         return False
 

@@ -34,7 +34,7 @@ class Request(NamedTuple):
 
 def request_for_folder(folder: Path, hostlist: str | None, only: Sequence[str], source: str | None) -> Request:
     """The request of a pytest that was started by hand. `source` replaces the site's own inventory."""
-    from fabricops.intent.inventory import find_sources, load_inventory
+    from fabricops.intent.inventory import devices_of, find_sources, load_inventory
     from fabricops.intent.site import load_site
 
     site = load_site(folder)
@@ -42,6 +42,7 @@ def request_for_folder(folder: Path, hostlist: str | None, only: Sequence[str], 
     for name in nodes:
         if name not in site.nodes:
             raise InputError(f"intent has no node '{name}'; {did_you_mean(name, site.nodes)}")
-    inventory = load_inventory(folder.absolute(), find_sources(folder.absolute(), [source] if source else []))
+    sources = find_sources(folder.absolute(), [source] if source else [])
+    inventory = load_inventory(folder.absolute(), sources, devices=devices_of(site))
     scope = Scope(nodes, () if hostlist else tuple(site.switches), tuple(site.fabrics), whole=not hostlist)
     return Request(site, inventory, nodes, scope.switches, scope, tuple(only))

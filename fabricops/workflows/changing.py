@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fabricops.deploy.aftermath import aftermath_lines, in_doubt
 from fabricops.deploy.journal import DONE, History, Run
 from fabricops.deploy.plan_file import (
     Proposal,
@@ -18,6 +19,7 @@ from fabricops.deploy.plan_file import (
     withheld_json,
 )
 from fabricops.deploy.runs import Runs
+from fabricops.deploy.selection import unscheduled
 from fabricops.deploy.views import effected, resume_advice, withheld_lines
 from fabricops.engine.plan import plan
 from fabricops.model.change import Impact, Plan, Withheld
@@ -67,6 +69,7 @@ class Applied(NamedTuple):
             "run": self.run and self.run.id,
             "error": self.run and self.run.error,
             "changes": [change_json(change) for change in (effected(self.run) if self.run else ())],
+            "in_doubt": [change_json(change) for change in (in_doubt(self.run) if self.run else ())],
             "withheld": [withheld_json(held) for held in self.withheld],
             "unknown": [unknown_json(finding) for finding in self.plan.unknown],
             "drained": compress(self.held),
@@ -79,10 +82,12 @@ class Applied(NamedTuple):
         lines += text.finding_lines((*self.plan.unknown, *(report.findings if report else ())), colour)
         lines += [f"verify: {wording.tally(report)}"] if report else []
         lines += [wording.printable(f"The run stopped: {run.error}")] if run and run.error else []
+        lines += aftermath_lines(run, colour) if run and run.ended != DONE else []
         if self.held:
             lines.append(f"Still drained: {compress(self.held)}. Once they are mended, `apply` resumes them.")
         lines += [f"Run {other.id} was interrupted: {resume_advice(other)}." for other in self.unfinished]
         said = f"{counted(len(run.made), 'change')} made in run {run.id}" if run else "nothing was changed"
+        said += f", {len(doubtful):,} more may be live" if run and (doubtful := in_doubt(run)) else ""
         said += f", {len(self.withheld):,} withheld" if self.withheld else ""
         return "\n".join([*lines, f"{wording.label(self.status, colour, 0)}: {said}"])
 
@@ -94,7 +99,8 @@ def propose(workspace: Workspace, scope: Scope, only: Sequence[str], prune: bool
 
 def _runs(workspace: Workspace, cluster: LiveCluster, allow: Impact, assume_idle: bool) -> Runs:
     scheduler = scheduler_of(workspace.site, workspace.inventory)
-    return Runs(cluster, scheduler, History(workspace.state_dir), allow, assume_idle, workspace.progress.say)
+    history, services = History(workspace.state_dir), unscheduled(workspace.site)
+    return Runs(cluster, scheduler, history, allow, assume_idle, workspace.progress.say, services)
 
 
 def apply(

@@ -15,7 +15,9 @@ from fabricops.adopt.inputs import read_inputs
 from fabricops.intent.merge import read_intent
 from fabricops.intent.site import load_site
 from fabricops.model.errors import InputError, IntentError
+from fabricops.model.facts import Facts
 from fabricops.model.hostlist import natural_key
+from fabricops.model.machines import misdirected
 from fabricops.system.files import write_atomically
 from fabricops.workflows.workspace import Workspace
 
@@ -39,7 +41,12 @@ def refresh_identities(workspace: Workspace, paths: Sequence[Path]) -> dict[str,
         if not reading.guids:
             raise InputError("these files name no NIC or switch of this site: give a capture or a node name map")
     else:
-        reading = identities.from_snapshot(site, scope, workspace.collect(scope))
+        facts = Facts(site, scope, workspace.collect(scope))
+        reading = identities.from_snapshot(site, scope, facts.snapshot)
+        for node, reason in misdirected(facts).items():
+            for name in (f"{node}:{nic}" for nic in site.nodes[node].type.nics):
+                if reading.guids.pop(name, None):
+                    reading.unread[name] = f"{node} leads to {reason}"
     new = identities.merged(site, old, reading, prune=scope.whole)
     elsewhere = {name for name in old if source.place(("identities", name))[0] != identities.FILE}
     for name in elsewhere:

@@ -38,7 +38,7 @@ def survey_cluster(workspace: Workspace, names: Collection[str] | None) -> Surve
         raise InputError(
             f"{workspace.folder} has no inventory: add hosts.yml or hosts.ini, give -i, or import files with --from"
         )
-    reader = _Reader(workspace, _this_host(workspace) if workspace.local else workspace.inventory)
+    reader = _Reader(workspace, _this_host(workspace) if workspace.local else workspace.read_inventory())
     reader.read_devices()
     ethernet = reader.read_subnets()
     reader.read_settings(survey_snapshot(reader.snapshot, names or (), ethernet))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from fabricops.intent.inventory import find_sources, load_inventory
+from fabricops.intent.inventory import devices_of, find_sources, load_inventory
 from fabricops.intent.site import load_site
 from fabricops.intent.source import KeyPath, Source
 from fabricops.model.errors import InputError
@@ -21,7 +21,12 @@ def validate(workspace: Workspace) -> Site:
     def in_inventory(site: Site, source: Source) -> None:
         try:
             inventory = load_inventory(
-                workspace.folder, sources, workspace.vault_args, workspace.state_dir, names_only=True
+                workspace.folder,
+                sources,
+                workspace.vault_args,
+                workspace.state_dir,
+                names_only=True,
+                devices=devices_of(site),
             )
         except InputError as error:
             source.error(("inventory",), str(error), "check it with `ansible-inventory --list`")

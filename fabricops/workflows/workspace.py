@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import socket
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -65,15 +65,21 @@ class Workspace:
 
     @cached_property
     def inventory(self) -> Inventory:
-        """With `local`, an inventory of this host alone."""
-        from fabricops.intent.inventory import find_sources, load_inventory
+        """The devices of intent, under its names. With `local`, an inventory of this host alone."""
+        from fabricops.intent.inventory import devices_of
 
-        if self.local:
-            return self.local_inventory(self._local_name())
-        sources = find_sources(self.folder, self.inventory_sources)
+        return self.local_inventory(self._local_name()) if self.local else self.read_inventory(devices_of(self.site))
+
+    def read_inventory(self, devices: Collection[str] | None = None) -> Inventory:
+        """These devices, or all that the inventory lists."""
+        from fabricops.intent.inventory import find_sources, load_inventory, overrules_environment
+
+        sources = find_sources(self.folder, self.inventory_sources, self.state_dir)
         if not sources:
             raise InputError(f"{self.folder} has no inventory: add hosts.yml or hosts.ini, give -i, or use --local")
-        return load_inventory(self.folder, sources, self.vault_args, self.state_dir)
+        if not self.inventory_sources and overrules_environment(self.folder, sources):
+            self.progress.say(f"warning: the site's own {sources[0]} is read, not ANSIBLE_INVENTORY: -i names another")
+        return load_inventory(self.folder, sources, self.vault_args, self.state_dir, devices=devices)
 
     def local_inventory(self, name: str) -> Inventory:
         """This host alone, under this name."""

@@ -9,13 +9,16 @@ from pathlib import Path
 
 import pytest
 
+from fabricops.deploy.area import DevicesFailed, all_areas
 from fabricops.deploy.hosts import BOOT_ID
+from fabricops.deploy.plan_file import Proposal
 from fabricops.deploy.queues import protected_hosts
 from fabricops.intent.site import load_site
 from fabricops.model.errors import FabricopsError, InputError
 from fabricops.model.sections.rollout import Rollout
 from fabricops.schedulers.base import CommandScheduler, Scheduler
 from fabricops.system.resources import resource
+from fabricops.workflows.changing import Applied
 from tests.support.lab import wait_for
 from tests.support.rollout import World, exit_of, forked, installed, kill_at_write
 
@@ -349,3 +352,33 @@ def test_a_resumed_run_gives_back_a_finished_node_before_it_waits_for_others(wor
     start(world.apply)
     waits_for(world, "n2", "n3", "n4", "n5", "n6")
     assert (world.column("running")[0], world.column("reason")[0]) == ("2", "")
+
+
+def test_a_node_that_the_declared_scheduler_does_not_know_is_no_reason_to_assume_it_idle(world, monkeypatch):
+    known = {name: node for name, node in world.nodes().items() if name not in ("n1", "n2")}
+    monkeypatch.setattr(world, "nodes", lambda: known)
+    world.want(firmware="2")
+    reading = world.read(world.names, ())
+    runs = replace(world.runs(), services=["n2"])
+    compute, manager = runs.permitted(Proposal(reading.plan, reading.facts.scope)).plan.withheld
+    assert "the scheduler does not know the node" in compute.reason
+    assert ("--assume-idle" in compute.reason, "--assume-idle" in manager.reason) == (False, True)
+
+
+@pytest.mark.parametrize("undo_works", [True, False])
+def test_a_failed_run_says_what_is_live_and_what_to_do(world, monkeypatch, undo_works):
+    def hang(batch):
+        raise DevicesFailed(dict.fromkeys(batch.devices, "no answer"))
+
+    if not undo_works:
+        monkeypatch.setattr(all_areas()["setting"], "undo", hang)
+    world.want(setting="b")
+    world.breaks(setting="n3")
+    run = world.apply()
+    applied = Applied(run.proposal.plan, run)
+    doubtful = [change["subject"] for change in applied.document()["in_doubt"]]
+    text = applied.text(False)
+    assert doubtful == ([] if undo_works else ["n2", "n3"])
+    assert text.endswith(f"1 change made in run {run.id}" + ("" if undo_works else ", 2 more may be live"))
+    assert f"Not made: {'5 changes, on n[2-6]' if undo_works else '3 changes, on n[4-6]'}." in text
+    assert "go back with `fabricops apply --rollback`" in text
