@@ -66,7 +66,30 @@ def test_a_failed_run_has_no_figure(corpus):
         inspect_text((corpus / "softroce/perftest-failures.txt").read_text())
 
 
-@pytest.mark.parametrize("prefix", ["", " 3: ", "[1,0]<stdout>:"])
+PREFIXES = ["", " 3: ", "[1,0]<stdout>:", "[job@1,0][gpu1:77]<stdout>: ", "[3] ", "P1   7: [default0]:[rank0]:"]
+PREFIXES += ["(head, rank=0, pid=100) ", "\x1b[36m(Worker(a) pid=5, ip=10.0.0.1)\x1b[0m ", "[gpu1:0]:"]
+PREFIXES += ["[pod/worker-0/main] 2026-01-02T03:04:05.123456789Z ", "[2026-01-02 03:04:05] "]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (f"# Collective test starting: a_perf\n{NCCL}# Collective test starting: b_perf\n{NCCL}", "a_perf, b_perf"),
+        (NCCL + NCCL.replace(" sum", "none"), "float none, float sum"),
+        (NCCL + NCCL.partition("\n")[2], r"ranks \(1, 2"),
+        (PERFTEST + PERFTEST.replace("Write", "Read"), "RDMA_Read BW Test, RDMA_Write"),
+    ],
+)
+def test_unlike_runs_in_one_log_are_refused(text, said):
+    with pytest.raises(InputError, match=said):
+        inspect_text(text)
+
+
+def test_repeats_of_one_run_are_samples():
+    assert len(parse_nccl_tests(NCCL * 3).rows) == 6
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
 def test_the_figure_is_that_of_the_largest_size(prefix):
     nccl, perftest = (
         inspect_text("".join(prefix + line for line in text.splitlines(True))) for text in (NCCL, PERFTEST)

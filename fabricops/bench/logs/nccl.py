@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from fabricops.bench.logs.perftest import plain_lines
+from fabricops.jobs.log_prefixes import plain_lines
 from fabricops.model.errors import InputError
 
 _HEADER = re.compile(r"#\s+size\s+count\s+(?:(?:type|redop|root)\s+){0,3}(?:cpu)?time\s+algbw\s+busbw\s")
@@ -47,8 +47,10 @@ def is_nccl_tests(text: str) -> bool:
 
 
 def parse_nccl_tests(text: str) -> Log:
-    """Columns are taken from the table's header. A broken row is an InputError."""
+    """Columns are taken from the table's header. A broken row is an InputError, and so is a mix of unlike runs."""
     rows, hosts = [], {}
+    runs: list[tuple[int, set[str]]] = []
+    ranks: set[int] = set()
     columns: list[str] = []
     unfinished = ""
     for number, line in enumerate(plain_lines(text), start=1):
@@ -59,16 +61,34 @@ def parse_nccl_tests(text: str) -> Log:
         line, unfinished = unfinished + line, ""
         if rank := _RANK.search(line):
             hosts[int(rank[1])] = rank[2]
+            ranks.add(int(rank[1]))
         elif header := _HEADER.search(line):
             columns = line[header.start() + 1 :].split()
+            runs.append((len(ranks), set()))
+            ranks = set()
         elif columns and _ROW.match(line):
             try:
                 rows.append(_row(columns, line.split()))
             except ValueError as error:
                 raise InputError(f"line {number}, {' '.join(line.split())[:80]!r}, {error}") from None
+            runs[-1][1].add(" ".join(word for word in line.split()[2:4] if word[0].isalpha()))
+    _require_one_kind(_PROGRAM.findall(text), runs)
     program, network, counts = _PROGRAM.search(text), _NETWORK.search(text), _OUT_OF_BOUNDS.findall(text)
     out_of_bounds = sum(map(int, counts)) if counts else None
     return Log(program and program[1], hosts, network and network[1], out_of_bounds, rows)
+
+
+def _require_one_kind(programs: list[str], runs: list[tuple[int, set[str]]]) -> None:
+    """Repeats of one run are samples of one figure. Older releases name no program, but their operations differ."""
+    kinds = {
+        "collectives": set(programs),
+        "operations": {min(operations) for _, operations in runs if operations},
+        "numbers of ranks": {str(ranks) for ranks, operations in runs if ranks and operations},
+    }
+    for what, found in kinds.items():
+        if len(found) > 1:
+            listed = ", ".join(sorted(found))
+            raise InputError(f"this log has runs of different {what} ({listed}): save each in a file of its own")
 
 
 def _row(columns: list[str], words: list[str]) -> Row:

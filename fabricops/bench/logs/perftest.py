@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from fabricops.jobs.log_prefixes import plain_lines
 from fabricops.model.errors import InputError
 
 _HEADER = re.compile(r"#bytes\s+(?:#sl\s+)?#iterations\s")
@@ -16,8 +17,6 @@ _DEVICE = re.compile(r"Device\s*: (\S+)")
 # What older releases call MB is a MiB.
 _GBPS_PER = {"Gb/sec": 1.0, "MiB/sec": 8 * 2**20 / 1e9, "MB/sec": 8 * 2**20 / 1e9}
 _UNTIMED = ("inf", "nan", "-nan")
-_LAUNCHER_PREFIX = re.compile(r"^(?: *[0-9]+: |\[[0-9]+,[0-9]+\]<std(?:out|err)>:)", re.MULTILINE)
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class Row(NamedTuple):
@@ -39,11 +38,6 @@ class Log(NamedTuple):
     rows: list[Row]
 
 
-def plain_lines(text: str) -> list[str]:
-    """Without the terminal's colours, and the rank that srun or mpirun puts before each line."""
-    return _LAUNCHER_PREFIX.sub("", _COLOUR.sub("", text)).split("\n")
-
-
 def is_perftest(text: str) -> bool:
     return bool(_HEADER.search(text) or (_TITLE.search(text) and _MTU.search(text)))
 
@@ -63,6 +57,8 @@ def parse_perftest(text: str) -> Log:
                 raise InputError(f"line {number}, {' '.join(words)[:80]!r}, {error}") from None
         elif "-----" in line:
             columns = []
+    if len(tests := sorted({match[0] for match in _TITLE.finditer(text)})) > 1:
+        raise InputError(f"this log has runs of different tests ({', '.join(tests)}): save each in a file of its own")
     title, device, mtu = _TITLE.search(text), _DEVICE.search(text), _MTU.search(text)
     return Log(title and title[0], device and device[1], int(mtu[1]) if mtu else None, "remote address:" in text, rows)
 
