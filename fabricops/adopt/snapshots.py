@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from fabricops.adopt.ethernet import add_ethernet
+from fabricops.adopt.gpus import add_gpus
 from fabricops.adopt.host_ports import HostPort, host_ports, known
 from fabricops.adopt.subnets import add_subnet
 from fabricops.adopt.survey import Outlier, SeenFabric, Survey, commonest, stem
@@ -55,6 +56,7 @@ def survey_snapshot(snapshot: Snapshot, hosts: Collection[str] = (), ethernet_na
     _declare(survey, name, _with_peers(ports, add_ethernet(survey, name, snapshot, ports, hosts)))
     _add_rates(survey, ports)
     _add_settings(survey, ports)
+    add_gpus(survey, snapshot)
     causes = defaultdict(list)
     for device in snapshot.devices:
         causes[snapshot.evidence(device).error].append(device)

@@ -37,6 +37,14 @@ def selects(selection: str, name: str, port: int | None = None) -> bool:
     return (not entries or any(matches)) != excluding
 
 
+def permits(selection: str, name: str) -> bool:
+    """A list of algorithms or protocols, such as `^LL128`. One that differs by collective is taken to permit all."""
+    if not selection or ":" in selection:
+        return True
+    listed = name.lower() in selection.removeprefix("^").lower().split(",")
+    return listed != selection.startswith("^")
+
+
 def bootstrap_address(settings: Mapping[str, str], interfaces: Iterable[Interface]) -> tuple[Interface, Prefix] | None:
     """The interface and address that a rank advertises to the others; None when NCCL finds none."""
     families = _FAMILY_BITS.get(settings.get("NCCL_SOCKET_FAMILY", ""), (32, 128))

@@ -6,7 +6,9 @@ import re
 from collections import Counter
 
 from fabricops.hosts.nics.locate import PCI_DEVICES
+from fabricops.hosts.releases import never_read
 from fabricops.jobs.ranks import JobOnNode, Rank, each_running_networked_node, each_running_node
+from fabricops.jobs.reads import VERBS_NODES
 from fabricops.model.check import check
 from fabricops.model.evidence import Unreadable
 from fabricops.model.facts import Facts
@@ -17,6 +19,9 @@ _OF_A_JOB = (PREFLIGHT,)
 _MIB = 1 << 20
 _CAP_IPC_LOCK = 1 << 14
 _CPU_LIST = re.compile(r"\d{1,5}(-\d{1,5})?(,\d{1,5}(-\d{1,5})?)*")
+# By the kernel's driver of a card, the provider of libibverbs for it.
+_PROVIDERS = {"mlx5_core": "mlx5", "bnxt_en": "bnxt_re", "ionic": "ionic", "efa": "efa", "ice": "irdma"}
+_OPEN_FILES = re.compile(r"(?:unlimited|\d+) +(unlimited|\d+) +files")
 _MEMLOCK = re.compile(r"(unlimited|\d+) +(?:unlimited|\d+) +bytes")
 
 
@@ -33,22 +38,37 @@ def parse_cpu_list(text: str) -> set[int]:
 
 @check("job.verbs", over=each_running_networked_node, purposes=_OF_A_JOB)
 def job_verbs(job: JobOnNode) -> Outcome | None:
-    """The job's processes can load libibverbs, and see devices in /dev/infiniband.
+    """The job's processes can load libibverbs, with the rails' provider, and see the rails in /dev/infiniband.
 
-    Reads: what each process has mapped, and its own view of the file system.
+    Reads: what each process has mapped, and its own view of the file system. A process that sees none of the rails
+    fails; a rail that no process sees warns.
 
     Why: in an image without them, NCCL falls back to TCP and the job runs many times slower.
 
     Next: install libibverbs and its providers in the image, and pass /dev/infiniband in. With NCCL_NET=IB it
     fails at once instead.
     """
+    known = {} if never_read(job.evidence, "notes", VERBS_NODES) else job.evidence.note(VERBS_NODES)
+    nodes = {rail.nic.name: set(known[rail.at.device]) for rail in job.rails if known.get(rail.at.device)}
+    seen = {node for rank in job.ranks for node in rank.seen["verbs_devices"]}
+    hidden = [name for name, own in nodes.items() if own.isdisjoint(seen)]
+    passing = "pass /dev/infiniband into the container"
 
     def judge(rank: Rank) -> Outcome:
         if not rank.seen["verbs_devices"]:
-            return failed("RDMA devices", "none in its /dev/infiniband", "pass /dev/infiniband into the container")
+            return failed("RDMA devices", "none in its /dev/infiniband", passing)
         if not rank.seen["verbs_library"]:
             return failed("libibverbs.so.1", "not in its image", "install libibverbs and its providers in the image")
-        return passed()
+        if (providers := rank.seen.get("providers")) is not None:
+            needed = {_PROVIDERS[rail.at.driver] for rail in job.rails if rail.at.driver in _PROVIDERS}
+            if lacking := sorted(needed.difference(providers)):
+                fix = "install the NIC vendor's provider of libibverbs in the image, to match the host's driver"
+                return failed(f"the provider {lacking[0]}", "not in its /etc/libibverbs.d", fix)
+        if rank.seen["own_network"]:  # it may have virtual functions of its own
+            return passed()
+        if nodes and all(own.isdisjoint(rank.seen["verbs_devices"]) for own in nodes.values()):
+            return failed("the rails' devices", f"only {', '.join(rank.seen['verbs_devices'][:8])}", passing)
+        return warned("every rail's device", f"none for {', '.join(hidden)}", passing) if hidden else passed()
 
     return job.worst(judge)
 
@@ -78,6 +98,34 @@ def job_memlock(job: JobOnNode, *, min_mib: int = 1024) -> Outcome | None:
     return job.worst(judge)
 
 
+@check("job.open-files", over=each_running_networked_node, purposes=_OF_A_JOB)
+def job_open_files(job: JobOnNode, *, min_files: int = 4096) -> Outcome | None:
+    """The job's processes may open the driver's `open_files`; where intent names none, fewer than `min_files` warn.
+
+    Reads: the hard limit in /proc/PID/limits, to which NCCL raises the soft one.
+
+    Why: NCCL opens sockets for each peer, so a job that ran on a few nodes ends on many with `Too many open files`.
+
+    Next: raise LimitNOFILE for slurmd, the limit of the shell that submits the job, and the container's ulimit.
+    """
+    job.require_all_settings()
+    intended = job.node.type.driver and job.node.type.driver.open_files
+    least = intended or min_files
+
+    def judge(rank: Rank) -> Outcome:
+        match = _OPEN_FILES.fullmatch(rank.seen["open_files"])
+        if not match:
+            if not rank.seen["open_files"]:
+                job.evidence.require_live("the limit on open files")
+            raise Unreadable(f"{rank.seen['open_files'][:60]!r} is not a limit on open files")
+        if match[1] == "unlimited" or int(match[1]) >= least:
+            return passed(match[1])
+        fix = "raise LimitNOFILE for slurmd, the limit of the shell that submits the job, and the container's ulimit"
+        return (failed if intended else warned)(f"at least {least}", match[1], fix)
+
+    return job.worst(judge)
+
+
 @check("job.shm", over=each_running_node, purposes=_OF_A_JOB)
 def job_shm(job: JobOnNode, *, min_mib: int = 512) -> Outcome | None:
     """The job's /dev/shm holds at least `min_mib`. One that is nearly full warns.
@@ -100,17 +148,21 @@ def job_shm(job: JobOnNode, *, min_mib: int = 512) -> Outcome | None:
     return job.worst(judge)
 
 
+def _version(rank: Rank) -> str | None:
+    version: str | None = rank.seen["nccl"] or rank.seen.get("rccl")
+    return version
+
+
 def _usual_version(facts: Facts) -> str | None:
-    jobs = facts.memo(each_running_node)
-    versions = Counter(rank.seen["nccl"] for job in jobs for rank in job.ranks if rank.seen["nccl"])
+    versions = Counter(filter(None, (_version(rank) for job in facts.memo(each_running_node) for rank in job.ranks)))
     return versions.most_common(1)[0][0] if versions else None
 
 
 @check("job.nccl-version", over=each_running_node, purposes=_OF_A_JOB)
 def job_nccl_version(job: JobOnNode) -> Outcome | None:
-    """All of the job's processes have loaded the same version of NCCL.
+    """All of the job's processes have loaded the same version of NCCL, or the same build of RCCL.
 
-    Reads: the libnccl that each has mapped. One that is linked into a larger library cannot be told.
+    Reads: the libnccl or librccl that each has mapped. One that is linked into a larger library cannot be told.
 
     Why: versions do not speak the same protocol, and connections are reset while they are set up.
 
@@ -119,9 +171,9 @@ def job_nccl_version(job: JobOnNode) -> Outcome | None:
     usual = job.facts.memo(_usual_version)
 
     def judge(rank: Rank) -> Outcome:
-        version = rank.seen["nccl"]
+        version = _version(rank)
         if version is None:
-            return skipped("it has no libnccl of a known version")
+            return skipped("it has no libnccl or librccl of a known version")
         fix = "run one image, named by its digest, on all nodes"
         return passed(version) if version == usual else failed(f"{usual}, as most ranks have", version, fix)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fabricops.hosts.nics.targets import NicTarget, nics_by_node
+from fabricops.hosts.releases import require_read
 from fabricops.jobs import reads as read
 from fabricops.jobs.settings import job_nics
 from fabricops.model.evidence import Inapplicable, Unreadable
@@ -22,6 +23,14 @@ class Rank:
     def __init__(self, settings: Mapping[str, str], seen: Mapping[str, Any]) -> None:
         self.settings = settings
         self.seen = seen
+
+    @property
+    def where(self) -> str:
+        if not self.seen:
+            return "in /etc/nccl.conf"
+        pid = self.seen["pids"][0]
+        number = self.seen.get("numbers", {}).get(pid)
+        return f"in process {pid}" if number is None else f"in rank {number}, process {pid}"
 
     def said(self, name: str) -> str:
         return f"{name}={self.settings[name]}" if name in self.settings else f"{name} is not set"
@@ -40,6 +49,11 @@ class JobOnNode(Target):
         present = self.facts.memo(nics_by_node)[self.node.name]
         return [target for target in present if target.nic in self.declared and target.active]
 
+    def require_all_settings(self) -> None:
+        """Earlier releases kept fewer variables, so in their snapshots one that is missing may have been set."""
+        require_read(self.evidence, "notes", read.VERBS_NODES)
+        self.evidence.note(read.VERBS_NODES)
+
     def worst(self, judge: Callable[[Rank], Outcome | None]) -> Outcome | None:
         """One verdict for the node. A default only warns, since a job's own environment may overrule it."""
         judged = [(outcome, rank) for rank in self.ranks if (outcome := judge(rank))]
@@ -48,7 +62,8 @@ class JobOnNode(Target):
         outcome, rank = min(judged, key=lambda pair: _WORST_FIRST.index(pair[0].status))
         if outcome.status not in (Status.FAIL, Status.WARN):
             return outcome
-        where = f"in process {rank.seen['pids'][0]}" if rank.seen else "in /etc/nccl.conf"
+        alike = sum(len(each.seen.get("pids", ())) for other, each in judged if other.status is outcome.status)
+        where = rank.where + (f", and {alike - 1} more" if alike > 1 else "")
         evidence = f"{outcome.evidence}; {where}" if outcome.evidence else where
         return outcome._replace(status=outcome.status if rank.seen else Status.WARN, evidence=evidence)
 

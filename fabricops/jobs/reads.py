@@ -1,4 +1,4 @@
-"""What NCCL is told on a node: by /etc/nccl.conf, and with --job by the surroundings of the job's own processes.
+"""What NCCL or RCCL is told on a node: by /etc/nccl.conf, and with --job by what the job's own processes have.
 
 Of a process's environment only the variables in `VARIABLES` are kept, since the others may be secrets.
 """
@@ -12,7 +12,7 @@ import re
 from functools import partial
 
 from fabricops.hosts.ip.reads import keep_interfaces
-from fabricops.hosts.nics.locate import PCI_DEVICES, RDMA_DEVICES
+from fabricops.hosts.nics.locate import INTERFACES, PCI_DEVICES, RDMA_DEVICES
 from fabricops.hosts.reading import by_node_type, located, manages_nvswitch, peek, process_ids, selectors
 from fabricops.probe.recorder import attempt
 
@@ -25,12 +25,19 @@ if TYPE_CHECKING:
     from fabricops.probe.recorder import Recorder
 
 DEFAULTS, RANKS, ACTIVE_PORTS = "NCCL defaults", "ranks of job {}", "active RDMA ports"
+VERBS_NODES = "device nodes of RDMA devices"
 FIREWALL = ("nft", "--json", "list", "ruleset")
 EPHEMERAL_PORTS = "/proc/sys/net/ipv4/ip_local_port_range"
 VARIABLES = (
     *("NCCL_IB_DISABLE", "NCCL_NET", "NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_IB_ROCE_VERSION_NUM", "NCCL_IB_TC"),
     *("NCCL_IB_SL", "NCCL_IB_PKEY", "NCCL_IB_TIMEOUT", "NCCL_IB_RETRY_CNT", "NCCL_SOCKET_IFNAME", "NCCL_TOPO_FILE"),
     *("NCCL_SOCKET_FAMILY", "NCCL_COMM_ID", "SLURM_JOB_NUM_NODES"),
+    *("UCX_NET_DEVICES", "UCX_IB_TRAFFIC_CLASS", "UCX_IB_SL", "UCX_IB_PKEY", "NVSHMEM_IB_TRAFFIC_CLASS"),
+    *("NVSHMEM_IB_SL", "NVSHMEM_IB_ENABLE_IBGDA", "NCCL_IB_QPS_PER_CONNECTION", "NCCL_IB_PCI_RELAXED_ORDERING"),
+    *("NCCL_NET_GDR_LEVEL", "NCCL_NET_GDR_READ", "NCCL_DMABUF_ENABLE", "NCCL_IB_DATA_DIRECT", "NCCL_PROTO"),
+    *("NCCL_ALGO", "NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS", "NCCL_MAX_CTAS", "NCCL_BUFFSIZE"),
+    *("NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE", "NCCL_CROSS_NIC", "NCCL_CHECK_POINTERS"),
+    *("CUDA_LAUNCH_BLOCKING", "HIP_LAUNCH_BLOCKING"),
 )
 _LIBRARY_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib", "/lib64")
 _VERBS = "libibverbs.so"
@@ -53,9 +60,14 @@ def read(host: Recorder, parameters: dict[str, Any]) -> None:
         host.keep_note(RANKS.format(job), partial(_ranks, host, job))
         host.keep_output(FIREWALL, _TOOL_TIMEOUT_S)
         host.keep("", [EPHEMERAL_PORTS[1:]])
-        for _, at in located(host, parameters["nics"]):
-            with attempt():
-                host.keep(f"{PCI_DEVICES}/{at.pci}", ["local_cpulist"])
+    nics = [at for _, at in located(host, parameters["nics"])]
+    for at in nics:
+        with attempt():
+            host.keep(f"{PCI_DEVICES}/{at.pci}", ["local_cpulist"] if job else [])
+            host.keep(f"{INTERFACES}/{at.bond}", ["bonding/mode"] if at.bond else [])
+            _ = at.driver
+    verbs = "device/infiniband_verbs"
+    host.keep_note(VERBS_NODES, lambda: {at.device: _listed(host, f"{at.folder}/{verbs}") for at in nics})
     host.keep_note(ACTIVE_PORTS, partial(_active_ports, host))
     keep_interfaces(host)
 
@@ -114,10 +126,14 @@ def _is_of_job(variables: dict[str, str], job: str) -> bool:
 
 
 def _ranks(host: Recorder, job: str) -> list[dict[str, Any]]:
-    """The job's processes that have loaded NCCL or CUDA. Those that are alike are kept once, with all their ids."""
+    """The job's processes that have loaded NCCL, CUDA or AMD's like of them.
+
+    Those that are alike are kept once, with all their `pids`, and the rank `numbers` of those that tell theirs.
+    """
     ranks: list[dict[str, Any]] = []
     ids: list[list[str]] = []
     versions: dict[tuple[str, int], str | None] = {}
+    numbers: dict[str, int] = {}
     denied = False
     for pid in process_ids(host):
         try:
@@ -130,6 +146,8 @@ def _ranks(host: Recorder, job: str) -> list[dict[str, Any]]:
         except PermissionError:
             denied = True
             continue
+        if re.fullmatch(r"[0-9]{1,9}", number := variables.get("RANK") or variables.get("SLURM_PROCID") or ""):
+            numbers[pid] = int(number)
         if rank in ranks:
             ids[ranks.index(rank)].append(pid)
         elif rank and len(ranks) < _MOST_RANKS:
@@ -137,11 +155,15 @@ def _ranks(host: Recorder, job: str) -> list[dict[str, Any]]:
             ids.append([pid])
     if denied and not ranks:
         raise OSError(errno.EACCES, "only root or the job's owner may read its processes")
-    return [{**rank, "pids": own} for rank, own in zip(ranks, ids)]
+    return [
+        {**rank, "pids": own, "numbers": {pid: numbers[pid] for pid in own if pid in numbers}}
+        for rank, own in zip(ranks, ids)
+    ]
 
 
 def _rank(host: Recorder, process: str, variables: dict[str, str], versions: dict[Any, Any]) -> dict[str, Any] | None:
-    mapped = set(re.findall(r" (/\S*/lib(?:nccl|rccl|cuda|ibverbs)\.so\S*)", peek(host, f"{process}/maps")))
+    maps = peek(host, f"{process}/maps")
+    mapped = set(re.findall(r" (/\S*/lib(?:nccl|rccl|cuda|amdhip64|ibverbs)\.so\S*)", maps))
     if all(_VERBS in path for path in mapped):
         return None
     root, nccl = f"{process}/root", min((path for path in mapped if "/libnccl." in path), default=None)
@@ -151,13 +173,18 @@ def _rank(host: Recorder, process: str, variables: dict[str, str], versions: dic
 
     users = variables.get("NCCL_CONF_FILE") or f"{variables.get('HOME', '')}/.nccl.conf"
     settings = _wanted({**_conf(host, f"{root}/etc/nccl.conf"), **_conf(host, own_file(users)), **variables})
+    rccl = min((path for path in mapped if "/librccl." in path), default=None)
+    limits = peek(host, f"{process}/limits")
     rank = {
         "settings": settings,
-        "memlock": _line(peek(host, f"{process}/limits"), "Max locked memory"),
+        "memlock": _line(limits, "Max locked memory"),
+        "open_files": _line(limits, "Max open files"),
         "cpus": _line(peek(host, f"{process}/status"), "Cpus_allowed_list:"),
         # Root in a rootless container has capabilities that do not lift its limits.
         "capabilities": "0" if _has_own(host, process, "user") else _line(peek(host, f"{process}/status"), "CapEff:"),
         "nccl": nccl and _nccl_version(host, f"{root}{nccl}", versions),
+        "rccl": rccl and _rccl_build(rccl),
+        "providers": _providers(host, root, maps, variables),
         "verbs_library": any(_VERBS in path for path in mapped) or _has_verbs(host, root, variables),
         "verbs_devices": [name for name in _listed(host, f"{root}/dev/infiniband") if name.startswith("uverbs")],
         "shm": _shared_memory(host, process),
@@ -192,6 +219,20 @@ def _nccl_version(host: Recorder, path: str, known: dict[tuple[str, int], str | 
         found = re.search(r"NCCL version (\d+\.\d+\.\d+)", _start_of(host, path, 32 * _MOST_BYTES) or "")
         known[key] = found[1] if found else None
     return known[key]
+
+
+def _rccl_build(path: str) -> str | None:
+    """Its name ends in ROCm's release, as in librccl.so.1.0.60401. That of PyTorch's own copy does not."""
+    match = re.search(r"\.so\.(\d+\.\d+\.\d+)$", path)
+    return match[1] if match else None
+
+
+def _providers(host: Recorder, root: str, maps: str, variables: dict[str, str]) -> list[str] | None:
+    """The drivers that libibverbs has loaded or will load; None where its usual folder does not tell."""
+    listed = [name.partition(".")[0] for name in _listed(host, f"{root}/etc/libibverbs.d")]
+    if not listed or "RDMAV_DRIVERS" in variables or "IBV_DRIVERS" in variables:
+        return None
+    return sorted({*listed, *re.findall(r"/lib(mlx5|bnxt_re|ionic|efa|irdma)[-.]", maps)})
 
 
 def _has_verbs(host: Recorder, root: str, variables: dict[str, str]) -> bool:

@@ -14,7 +14,7 @@ from fabricops.jobs import firewall
 from fabricops.jobs import reads as read
 from fabricops.jobs.nccl import bootstrap_address, integer, selects
 from fabricops.jobs.ranks import JobOnNode, Rank, each_networked_node, each_running_networked_node, ranks_of
-from fabricops.jobs.settings import intended_settings, partition_indexes
+from fabricops.jobs.settings import AS_WRITTEN, intended_settings, partition_indexes
 from fabricops.model.check import check
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts, NodeTarget, each_node
@@ -22,7 +22,6 @@ from fabricops.model.finding import Explains, Outcome, failed, passed, skipped, 
 from fabricops.model.scope import PREFLIGHT
 
 _BEFORE_A_JOB = (PREFLIGHT,)
-_AS_WRITTEN = "use the settings that `fabricops preflight --env-dir` writes"
 _HOST_ONLY = ("docker", "virbr", "veth", "cni", "podman", "lxcbr", "lxdbr", "kube-", "nodelocaldns")
 
 
@@ -30,7 +29,8 @@ _HOST_ONLY = ("docker", "virbr", "veth", "cni", "podman", "lxcbr", "lxdbr", "kub
 def job_ranks(host: NodeTarget) -> Outcome | None:
     """With `--job`, the job's processes can be read. Without it, /etc/nccl.conf can, if there is one.
 
-    Reads: /proc, for processes of the job that have loaded NCCL or CUDA. Other users' processes need root.
+    Reads: /proc, for processes of the job that have loaded NCCL, RCCL, CUDA or HIP.
+    Other users' processes need root.
 
     Why: the other `job` checks judge what is read here, and say nothing without it.
 
@@ -59,7 +59,10 @@ def job_transport(job: JobOnNode) -> Outcome | None:
         if not by_socket and not integer(rank.settings, "NCCL_IB_DISABLE"):
             return passed("RDMA")
         name = "NCCL_NET" if by_socket else "NCCL_IB_DISABLE"
-        symptoms = Explains(("job.devices", "job.traffic-class", "job.gid-index", "job.verbs"), (job.node.name,))
+        symptoms = Explains(
+            ("job.devices", "job.traffic-class", "job.gid-index", "job.verbs", "job.gpudirect", "job.bond"),
+            (job.node.name,),
+        )
         return failed("RDMA", rank.said(name), f"unset {name}", explains=symptoms)
 
     return job.worst(judge)
@@ -88,11 +91,11 @@ def job_devices(job: JobOnNode) -> Outcome | None:
         if not named and not rank.seen:
             return None
         if others := [device for device, port in own if (device, port) not in rails]:
-            return (failed if named else warned)(expected, f"also {','.join(others)}", _AS_WRITTEN, evidence=said)
+            return (failed if named else warned)(expected, f"also {','.join(others)}", AS_WRITTEN, evidence=said)
         if not own:
-            return failed(expected, "no device", _AS_WRITTEN, evidence=said)
+            return failed(expected, "no device", AS_WRITTEN, evidence=said)
         if unused := [name for port, name in rails.items() if port not in used]:
-            return warned(expected, f"leaves out {', '.join(unused)}", _AS_WRITTEN, evidence=said)
+            return warned(expected, f"leaves out {', '.join(unused)}", AS_WRITTEN, evidence=said)
         return passed(expected)
 
     return job.worst(judge)
@@ -138,7 +141,7 @@ def job_gid_index(job: JobOnNode) -> Outcome | None:
 def job_traffic_class(job: JobOnNode) -> Outcome | None:
     """NCCL marks its traffic as intent says: with the DSCP on RoCE, and with a declared service level on InfiniBand.
 
-    Reads: NCCL_IB_TC, which is the DSCP times 4 plus the ECN bits, or NCCL_IB_SL.
+    Reads: NCCL_IB_TC, which is the DSCP times 4 plus the ECN bits, or NCCL_IB_SL. RCCL reads the same.
 
     Why: traffic in another class gets neither PFC nor ECN, or shares a lane that was meant for something else.
 
@@ -161,7 +164,7 @@ def job_traffic_class(job: JobOnNode) -> Outcome | None:
         if right:
             return passed(rank.said(name))
         verdict = warned if given is None else failed
-        return verdict(f"{name}={wanted}", f"{rank.said(name)}, {meaning}", _AS_WRITTEN)
+        return verdict(f"{name}={wanted}", f"{rank.said(name)}, {meaning}", AS_WRITTEN)
 
     return None if wanted is None else job.worst(judge)
 
@@ -188,7 +191,7 @@ def job_partition(job: JobOnNode) -> Outcome | None:
         if (given or 0) == slot:
             return passed(f"slot {slot}")
         certain = given is not None and (job.facts.scope.partition or slot)
-        return (failed if certain else warned)(f"NCCL_IB_PKEY={slot}", rank.said("NCCL_IB_PKEY"), _AS_WRITTEN)
+        return (failed if certain else warned)(f"NCCL_IB_PKEY={slot}", rank.said("NCCL_IB_PKEY"), AS_WRITTEN)
 
     return job.worst(judge)
 

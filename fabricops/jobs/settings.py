@@ -1,4 +1,4 @@
-"""The NCCL, UCX and NVSHMEM settings with which a job uses the fabric as intent means it to."""
+"""The NCCL or RCCL, UCX and NVSHMEM settings with which a job uses the fabric as intent means it to."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from fabricops.hosts.gpus.checks import gpu_driver_of, has_peer_memory
 from fabricops.hosts.nics.locate import locate, selector
 from fabricops.infiniband.subnet.pkeys import pkey_index
 from fabricops.model.errors import InputError, did_you_mean
@@ -17,6 +18,9 @@ from fabricops.model.sections.cabling import End
 from fabricops.model.sections.nodes import Nic, Node
 from fabricops.model.sections.subnet import DEFAULT_PKEY, Partition
 from fabricops.model.site import Fabric, Site
+
+QUEUE_PAIRS = "NCCL_IB_QPS_PER_CONNECTION"
+AS_WRITTEN = "use the settings that `fabricops preflight --env-dir` writes"
 
 
 def job_nics(node: Node, fabrics: tuple[str, ...]) -> list[Nic]:
@@ -115,7 +119,22 @@ def intended_settings(site: Site, scope: Scope, node: Node, devices: Mapping[str
         settings |= dict.fromkeys(("NCCL_IB_SL", "UCX_IB_SL", "NVSHMEM_IB_SL"), str(chosen.sl))
     if partition := job_partition(fabric, End(node.name, nics[0].name), scope.partition):
         settings["UCX_IB_PKEY"] = f"{partition.pkey:#06x}"
-    return settings
+    if members := bond_size(node, nics):
+        settings[QUEUE_PAIRS] = str(members)
+    if node.type.ibgda:
+        settings["NVSHMEM_IB_ENABLE_IBGDA"] = "1"
+    return settings | (_rccl_settings(node) if node.type.gpu_vendor == "amd" else {})
+
+
+def bond_size(node: Node, nics: Iterable[Nic]) -> int:
+    """The members of the largest bond among these NICs; 0 without one. A queue pair keeps to one member."""
+    names = {nic.name for nic in nics}
+    return max((len(each) for each in node.type.bonds.values() if len(each) > 1 and names & set(each)), default=0)
+
+
+def _rccl_settings(node: Node) -> dict[str, str]:
+    """RCCL reads NCCL's variables, but uses DMA-BUF only when told to. The other is in AMD's own test settings."""
+    return {"HSA_NO_SCRATCH_RECLAIM": "1"} | ({"NCCL_DMABUF_ENABLE": "1"} if node.type.gpudirect == "dmabuf" else {})
 
 
 def job_settings(facts: Facts, name: str) -> dict[str, str]:
@@ -129,6 +148,11 @@ def job_settings(facts: Facts, name: str) -> dict[str, str]:
         devices[nic.name] = at.device
     scope = facts.scope._replace(partition=facts.memo(_asked_or_shared))
     settings = intended_settings(facts.site, scope, node, devices)
+    with contextlib.suppress(Unreadable, Inapplicable):
+        if gpu_driver_of(evidence) == "amdgpu":
+            settings |= _rccl_settings(node)
+            if node.type.gpudirect is None and not has_peer_memory(evidence):
+                settings["NCCL_DMABUF_ENABLE"] = "1"
     with contextlib.suppress(Inapplicable):
         indexes = set(partition_indexes(facts, node).values())
         if len(indexes) == 1 and None not in indexes:

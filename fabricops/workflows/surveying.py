@@ -15,6 +15,7 @@ from fabricops.adopt.survey import Survey, bare_site
 from fabricops.collect.hosts import Readings, probe_hosts
 from fabricops.hosts.nics import survey as host_survey
 from fabricops.hosts.nics.locate import selector
+from fabricops.hosts.pcie import reads as pcie_reads
 from fabricops.hosts.roce import reads as roce
 from fabricops.infiniband.opensm import reads as managers
 from fabricops.infiniband.subnet import reads as subnet
@@ -77,7 +78,8 @@ class _Reader:
         supported = {name: platform for name, platform in platforms.items() if platform}
         hosts = self._chosen([name for name in connections if name not in platforms], workspace.nodes, "host")
         switches = {name: supported[name] for name in self._chosen(supported, workspace.switches, "switch")}
-        self._probe({host: [(host_survey.__name__, {})] for host in hosts})
+        gpus_alone = (pcie_reads.__name__, {"nics": [], "vm": True})
+        self._probe({host: [(host_survey.__name__, {}), gpus_alone] for host in hosts})
         if switches:
             from fabricops.collect.switches import read_switches
 

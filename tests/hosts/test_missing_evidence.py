@@ -40,7 +40,7 @@ def judged(lab, hosts, host, record):
 
 def used_by_checks(lab, hosts, host, monkeypatch):
     """The entries of a record that its verdicts depend on; of those that differ only in a number, the first."""
-    used, lookup = {}, Evidence._lookup
+    used, lookup, hint = {}, Evidence._lookup, Evidence.hint
 
     def noting(evidence, section, key):
         if evidence.name == host:
@@ -49,6 +49,7 @@ def used_by_checks(lab, hosts, host, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Evidence, "_lookup", noting)
+        patch.setattr(Evidence, "hint", lambda evidence, *entry: hint(Evidence("a hint", evidence.record), *entry))
         assert having(judged(lab, hosts, host, hosts[host]), "fail", "warn", "unknown") == []
     assert len(used) > 20
     return list(used.values())

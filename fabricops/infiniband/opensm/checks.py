@@ -149,7 +149,7 @@ def sm_master(target: FabricTarget) -> Outcome | None:
     masters = [_who(target, answer) for answer in found.answers.values() if answer.state == MASTER]
     if len(masters) > 1:
         fix = "stop a stray manager; give declared ones the same `sm_key`, and reload them so that they meet"
-        return failed("one master", " and ".join(masters), fix)
+        return failed("one master", " and ".join(masters), fix, explains=Explains(("host.one-master",), target.affects))
     if not hosts:
         return passed(masters[0])
     acting = _declared(target, found.master)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from fabricops.infiniband.subnet.captures import capture_format, is_name_map, parse_capture, parse_name_map
-from fabricops.infiniband.subnet.discovery import AGGREGATION, SWITCH, Discovery
+from fabricops.infiniband.subnet.discovery import AGGREGATION, HCA, SWITCH, Discovery
 from fabricops.infiniband.subnet.forwarding import is_forwarding_dump, parse_tables
 from fabricops.infiniband.subnet.naming import NamedSubnet, host_and_nic
 from fabricops.model.inspection import Inspection
@@ -28,12 +28,13 @@ def inspect_text(text: str) -> Inspection | None:
 
 
 def _topology(source: str, discovery: Discovery) -> Inspection:
-    subnet, cables, ports = NamedSubnet(discovery), discovery.cables, discovery.hca_ports
+    subnet = NamedSubnet(discovery)
+    cables, ports = subnet.planes.cables, [port for port in subnet.planes.endports.values() if port.kind == HCA]
     hosts = [host_and_nic(port.description) for port in ports]
     rates = Counter(f"{link.width}x {link.speed}" if link.width and link.speed else "unknown" for link in cables)
     summary = {
         "format": source,
-        "switches": len(discovery.switches),
+        "switches": len(subnet.chips),
         "hcas": len({port.node_guid for port in ports}),
         "links": len(cables),
         "links_between_switches": sum(link.a.kind == SWITCH for link in cables),

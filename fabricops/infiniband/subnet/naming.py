@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from fabricops.infiniband.subnet.discovery import AGGREGATION, SWITCH, Chip, Discovery, Link, Port, rate_gbps
+from fabricops.infiniband.subnet.planes import Planes
 from fabricops.model.hostnames import HostNames
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.nodes import Nic
@@ -64,6 +65,7 @@ class NamedSubnet:
 
     `chips` has every switch chip that was seen and `ports` every HCA port; `strangers` holds those among them that
     the plan does not know, as device names and as Ends. `guids` maps `node:nic` and switch names to GUIDs.
+    XDR's `planes` are put together, so that a switch is one chip here and a cable one link.
     """
 
     def __init__(
@@ -75,6 +77,7 @@ class NamedSubnet:
     ) -> None:
         self.discovery = discovery
         self.guids = guids or {}
+        self.planes = Planes(discovery, set(self.guids.values()))
         self.chips: dict[str, Chip] = {}
         self.ports: dict[End, Port] = {}
         self.strangers: set[str | End] = set()
@@ -88,15 +91,14 @@ class NamedSubnet:
         self._chip_names = {chip.guid: name for name, chip in self.chips.items()}
         self._port_names = {port.guid: end for end, port in self.ports.items()}
         self.links: dict[Cable, Link] = {
-            Cable(self.end_of(link.a), self.end_of(link.b), rate_gbps(link)): link for link in discovery.cables
+            Cable(self.end_of(link.a), self.end_of(link.b), rate_gbps(link)): link for link in self.planes.cables
         }
         self.link_at = {end: link for cable, link in self.links.items() for end in (cable.a, cable.b)}
         self._nic_names_seen = {end.port.lower() for end in self.ports}
 
     def end_of(self, port: Port) -> End:
-        if port.kind == SWITCH:
-            return End(self._chip_names[port.guid], str(port.number))
-        return self._port_names[port.guid]
+        guid = self.planes.standing_for.get(port.guid, port.guid)
+        return End(self._chip_names[guid], str(port.number)) if port.kind == SWITCH else self._port_names[guid]
 
     @property
     def sighting(self) -> Sighting:
@@ -124,7 +126,7 @@ class NamedSubnet:
         return seen.device == planned.device and not same_words
 
     def _name_chips(self) -> None:
-        chips = self.discovery.switches
+        chips = self.planes.switches
         recorded = {guid: name for name, guid in self.guids.items() if name.partition("/")[0].lower() in self._switches}
         self.chips = {recorded[guid]: chip for guid, chip in chips.items() if guid in recorded}
         spelling = {name.lower(): name for name in recorded.values()}
@@ -147,7 +149,7 @@ class NamedSubnet:
                 self.nameless_switches.add(name)
 
     def _name_ports(self) -> None:
-        seen = {guid: port for guid, port in self.discovery.endports.items() if port.kind != AGGREGATION}
+        seen = {guid: port for guid, port in self.planes.endports.items() if port.kind != AGGREGATION}
         recorded = {self.guids[str(end)]: end for end in self._nics if str(end) in self.guids}
         self.ports = {recorded[guid]: port for guid, port in seen.items() if guid in recorded}
         self._nic_words = {alias.lower() for nic in self._nics.values() for alias in nic.aliases}

@@ -114,7 +114,12 @@ def switch_identity(target: NamedTarget) -> Iterator[Outcome]:
     fix = "if the switch was replaced, run `fabricops import --identities`, then `apply`"
     for name, chip in target.subnet.chips.items():
         known = target.site.identities.get(name)
-        if known is not None and target.reach.has_switch(name.partition("/")[0]):
+        first_plane = target.subnet.planes.plane_of.get(chip.guid, 1) == 1  # each plane has a GUID of its own
+        if (
+            known is not None
+            and (first_plane or known == chip.guid)
+            and target.reach.has_switch(name.partition("/")[0])
+        ):
             subject = Subject(target.fabric.name, name)
             yield expect(f"{known:#018x}", f"{chip.guid:#018x}", fix, subject=subject, affects=())
 

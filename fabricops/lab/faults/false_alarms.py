@@ -89,6 +89,7 @@ def nvswitch_functions(lab: Lab, target: str) -> None:
         for number in range(4):
             function = add_function(state, port, f"0000:05:00.{number}", f"mlx5_{20 + number}", **_UP, rate_gbps=100)
             state["pci"][function["pci"]]["files"]["vpd"] = "VA SMDL=SW_MNG"
+        state["fabric_manager_runs"] = True
 
 
 @fault("fa-dmabuf-no-peermem", node_where(lambda kind: kind.gpudirect == "dmabuf"))

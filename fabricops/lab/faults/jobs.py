@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from fabricops.lab.choices import MIXED, RAIL_NODE, node_where, rails
+from fabricops.lab.choices import GPU_NODE, MIXED, RAIL_NODE, node_where, rails
 from fabricops.lab.drills.blame import JOB, Row
+from fabricops.lab.faults.gpus import has_amd_gpus
 from fabricops.lab.faults.host_links import hca_order_differs
 from fabricops.lab.handle import LIGHT, Lab
 from fabricops.lab.injection import Target, fault
@@ -45,10 +46,11 @@ def _job(lab: Lab, target: str, **everywhere: str) -> Iterator[State]:
             environment = {"NCCL_IB_HCA": "=" + ",".join(port["device"] for port in ports)}
             environment |= {"SLURM_JOB_NUM_NODES": str(max(len(nodes), 2)), "NCCL_SOCKET_IFNAME": "mgmt"}
             environment |= {"NCCL_IB_TC": str(qos.dscp * 4 + 2)} if qos else {"NCCL_IB_PKEY": str(slot)}
+            environment |= {"NCCL_DMABUF_ENABLE": "1"} if has_amd_gpus(kind) else {}
             starts = [state["pci"][port["pci"]]["numa_node"] * 32 + 4 * rank for rank, port in enumerate(ports)]
             state["job"] = {"id": JOB, "environment": environment | everywhere, "files": {}}
             state["job"] |= {"cpus": [f"{start}-{start + 3}" for start in starts], "memlock": "unlimited"}
-            state["job"] |= {"shm_kib": 64 << 20, "nccl": "2.27.5", "verbs": True}
+            state["job"] |= {"shm_kib": 64 << 20, "nccl": "2.27.5", "verbs": True, "open_files": 131072}
     with lab.edit(target) as state:
         yield state
 
@@ -200,6 +202,63 @@ def pkey_wrong_index(lab: Lab, target: str) -> None:
     _with(lab, target, NCCL_IB_PKEY="0")
 
 
+@fault("job-gpudirect-off", GPU_NODE, **_ANY)
+def gpudirect_off(lab: Lab, target: str) -> None:
+    """A job has NCCL_NET_GDR_LEVEL=LOC."""
+    _with(lab, target, NCCL_NET_GDR_LEVEL="LOC")
+
+
+@fault("job-old-nccl", node_where(lambda kind: kind.gpudirect == "peermem" and not has_amd_gpus(kind)), **_ANY)
+def old_nccl(lab: Lab, target: str) -> None:
+    """A job has NCCL 2.21, which looks for nvidia_peermem where this kernel does not show it."""
+    with _job(lab, target):
+        pass
+    for name in (name for name in lab.site.nodes if "job" in lab.state(name)):
+        with lab.edit(name) as state:
+            state["job"]["nccl"] = "2.21.5"
+            state["gpu_driver"]["registered"] = name != target
+
+
+@fault("job-stale-tuning", RAIL_NODE, **_ANY)
+def stale_tuning(lab: Lab, target: str) -> None:
+    """A job's image has an /etc/nccl.conf that turns peer-to-peer off."""
+    with _job(lab, target) as state:
+        state["job"]["files"]["/etc/nccl.conf"] = "NCCL_P2P_DISABLE=1"
+
+
+@fault("job-settings-differ", RAIL_NODE, **_ANY)
+def settings_differ(lab: Lab, target: str) -> None:
+    """One of a job's nodes has another NCCL_BUFFSIZE than the rest."""
+    _with(lab, target, NCCL_BUFFSIZE="8388608")
+
+
+@fault("job-ucx-in-lossy-class", RAIL_NODE, **_ROCE)
+def ucx_in_lossy_class(lab: Lab, target: str) -> None:
+    """A job marks NCCL's traffic, and has UCX_IB_TRAFFIC_CLASS=0 for that of MPI."""
+    _with(lab, target, UCX_IB_TRAFFIC_CLASS="0")
+
+
+@fault("job-few-open-files", RAIL_NODE, **_ANY)
+def few_open_files(lab: Lab, target: str) -> None:
+    """A job's container may open 1,024 files."""
+    with _job(lab, target) as state:
+        state["job"]["open_files"] = 1024
+
+
+@fault("provider-missing-in-container", RAIL_NODE, **_ANY)
+def provider_missing_in_container(lab: Lab, target: str) -> None:
+    """A job's image has libibverbs, and no provider for the node's NICs."""
+    with _job(lab, target) as state:
+        state["job"]["files"]["/etc/libibverbs.d/rxe.driver"] = "driver rxe"
+
+
+@fault("rccl-without-dmabuf", node_where(lambda kind: has_amd_gpus(kind) and kind.gpudirect == "dmabuf"), **_ANY)
+def rccl_without_dmabuf(lab: Lab, target: str) -> None:
+    """A job does not tell RCCL to use DMA-BUF, on a host that has no peer memory module."""
+    with _job(lab, target) as state:
+        del state["job"]["environment"]["NCCL_DMABUF_ENABLE"]
+
+
 def _row(name: str, check: str | None, status: Status = Status.FAIL, fault: str | None = None) -> Row:
     return Row(name, check, status=status, fault=fault, job=True, site=MIXED)
 
@@ -223,4 +282,11 @@ ROWS = (
     _row("nccl-version-mixed", "job.nccl-version"),
     _row("cpu-binding-wrong", "job.cpu-binding", Status.WARN),
     _row("topology-file-wrong", "job.topology-file"),
+    _row("job-gpudirect-off", "job.gpudirect", Status.WARN),
+    _row("job-old-nccl", "job.gpudirect", Status.WARN),
+    _row("job-stale-tuning", "job.tuning", Status.WARN),
+    _row("job-settings-differ", "job.alike", Status.WARN),
+    _row("job-ucx-in-lossy-class", "job.other-libraries", Status.WARN),
+    _row("job-few-open-files", "job.open-files", Status.WARN),
+    _row("provider-missing-in-container", "job.verbs"),
 )

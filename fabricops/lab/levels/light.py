@@ -12,7 +12,7 @@ from fabricops.lab.machine.state import FULL_MEMBER
 from fabricops.lab.wiring import DOWN_LINK, Link
 from fabricops.model.evidence import Output
 from fabricops.model.sections.cabling import End
-from fabricops.model.sections.subnet import DEFAULT_PKEY
+from fabricops.model.sections.subnet import DEFAULT_PKEY, DEFAULT_SUBNET_PREFIX
 from fabricops.model.site import Fabric, Site
 from fabricops.system import process
 
@@ -69,11 +69,13 @@ def _manage_subnet(lab: Lab, fabric: Fabric) -> None:
     managers = [End(each.host, each.nic) for each in fabric.subnet_manager.managers] if fabric.subnet_manager else []
     master_lid = lids.get(managers[0], 0) if managers else len(lids) + 1
     tables = _pkey_tables(fabric, lids, managers[:1])
+    section = fabric.subnet_manager
+    prefix = section.subnet_prefix if section else DEFAULT_SUBNET_PREFIX + list(lab.site.fabrics).index(fabric.name)
     for host, ends in itertools.groupby(lids, lambda end: end.device):
         with lab.machine(host).edit() as state:
             for end in ends:
                 link = state["ports"][end.port]["link"]
-                link.update(lid=lids[end], sm_lid=master_lid, pkeys=list(tables[end].values()))
+                link.update(lid=lids[end], sm_lid=master_lid, prefix=prefix, pkeys=list(tables[end].values()))
 
 
 def _pkey_tables(fabric: Fabric, ends: Collection[End], master: Sequence[End]) -> dict[End, dict[int, int]]:

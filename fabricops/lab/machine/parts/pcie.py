@@ -1,14 +1,17 @@
 """PCIe links, error counts, ACS and the IOMMU.
 
-A device in `pci` may have `link` (the `speed` and `width` that it trained to, where that is not its best), `errors`
-(by the name of the AER file) and `acs` (its control register). `iommu` is the type of the machine's IOMMU groups.
+A device in `pci` may have `best` (the `speed` that it can do, where that is not the usual one), `link` (the `speed` and
+`width` that it trained to, where that is not its best), `silent` (it has fallen off the bus, and the kernel still lists
+it), `errors` (by the name of the AER file), `acs` (its control register) and `iommu_group`. `iommu` is the type of the
+machine's IOMMU groups, and `iommu_unit` the folder of an IOMMU that is not Intel's.
 """
 
 from __future__ import annotations
 
 import struct
+from typing import Any
 
-from fabricops.lab.machine.state import State, on_bus, pci_folder
+from fabricops.lab.machine.state import State, on_bus, pci_chain, pci_folder
 from fabricops.lab.machine.tree import Tree
 
 ORDER = 14
@@ -21,20 +24,27 @@ _TOTALS["aer_dev_fatal"] = ("DLP", "FATAL")
 _UNIT = "/sys/devices/virtual/iommu/dmar0"
 
 
+def equip(state: State, site: Any, node: Any) -> None:
+    """A card of 800 Gb/s has the next generation of PCIe, and so has the port above it."""
+    for nic in node.type.nics.values():
+        if (site.rate_gbps(node.name, nic) or 0) > 400:
+            for address in pci_chain(state, state["ports"][nic.name]["pci"])[-2:]:
+                state["pci"][address]["best"] = {"speed": 2 * SPEED_GTS}
+
+
 def boot(state: State) -> None:
     for device in state["pci"].values():
         device.pop("errors", None)
 
 
 def write(state: State, tree: Tree) -> None:
-    tree.folder(_UNIT)
-    for group, (address, device) in enumerate(state["pci"].items()):
+    unit = state.get("iommu_unit", _UNIT)
+    tree.folder(unit)
+    for number, (address, device) in enumerate(state["pci"].items()):
         if not on_bus(state, address):
             continue
-        folder, link = pci_folder(state, address), device.get("link", {})
-        tree.files(folder, {"max_link_speed": f"{SPEED_GTS:.1f} GT/s PCIe", "max_link_width": WIDTH})
-        tree.file(f"{folder}/current_link_speed", f"{link.get('speed', SPEED_GTS):.1f} GT/s PCIe")
-        tree.file(f"{folder}/current_link_width", link.get("width", WIDTH))
+        folder, group = pci_folder(state, address), device.get("iommu_group", number)
+        tree.files(folder, _link(device))
         if device["class"] >> 8 == _BRIDGE:
             tree.binary(f"{folder}/config", _configuration(device))
             continue
@@ -44,9 +54,18 @@ def write(state: State, tree: Tree) -> None:
             tree.file(f"{folder}/{name}", f"{kind} {count}\nTOTAL_ERR_{total} {count}")
         tree.file(f"/sys/kernel/iommu_groups/{group}/type", state.get("iommu", "identity"))
         tree.link(f"{folder}/iommu_group", f"/sys/kernel/iommu_groups/{group}")
-        tree.link(f"{folder}/iommu", _UNIT)
-    if state.get("iommu", "identity") != "identity":
+        tree.link(f"{folder}/iommu", unit)
+    if state.get("iommu", "identity") != "identity" and unit == _UNIT:
         tree.file("/proc/cmdline", f"BOOT_IMAGE=/boot/vmlinuz-{state['kernel']} root=/dev/sda1 ro intel_iommu=on")
+
+
+def _link(device: State) -> State:
+    best, link = device.get("best", {}).get("speed", SPEED_GTS), device.get("link", {})
+    files = {"max_link_speed": f"{best:.1f} GT/s PCIe", "max_link_width": WIDTH}
+    if device.get("silent"):  # the link's status register reads as all ones
+        return files | {"current_link_speed": "Unknown", "current_link_width": 0x3F, "power/runtime_status": "active"}
+    speed = f"{link.get('speed', best):.1f} GT/s PCIe"
+    return files | {"current_link_speed": speed, "current_link_width": link.get("width", WIDTH)}
 
 
 def _configuration(bridge: State) -> bytes:
