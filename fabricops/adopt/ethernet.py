@@ -13,7 +13,8 @@ from fabricops.adopt.networks import ETHERNET_PORT
 from fabricops.adopt.port_names import completed
 from fabricops.adopt.survey import Outlier, SeenFabric, Survey, commonest, legal_name
 from fabricops.crosschecks.lldp import Neighbourhood
-from fabricops.hosts.roce.state import RoceState
+from fabricops.hosts.vendors.port import RocePort
+from fabricops.hosts.vendors.ports import port_at
 from fabricops.intent.sections.ethernet import build_qos
 from fabricops.model.hostlist import compress, natural_key
 from fabricops.model.sections.cabling import Cable, End
@@ -119,7 +120,7 @@ def usual_settings(
     survey: Survey, fabric: SeenFabric, running: Mapping[str, Configuration], ports: Mapping[End, HostPort]
 ) -> dict[str, Any]:
     """The fabric's `mtu` and `qos`, as most of it runs them. What departs from them becomes an outlier."""
-    nics = {end: RoceState(port.at) for end, port in ports.items()}
+    nics = {end: port_at(port.at) for end, port in ports.items()}
     sections: dict[str, Any] = {}
     if mtus := {end: mtu for end, nic in nics.items() if (mtu := known(partial(getattr, nic, "mtu")))}:
         usual = sections["mtu"] = commonest(sorted(mtus.values(), reverse=True))
@@ -182,7 +183,7 @@ def _usual_qos(blocks: Sequence[dict[str, Any]], switches: Sequence[_Switch]) ->
     return qos
 
 
-def _of_nic(nic: RoceState, dscp: int | None) -> dict[str, Any] | None:
+def _of_nic(nic: RocePort, dscp: int | None) -> dict[str, Any] | None:
     """A NIC cannot show whether switches mark, so PFC is taken to go with ECN, as it nearly always does."""
     dscp = dscp or _USUAL_DSCP
     priority = known(partial(nic.priority_of, dscp))

@@ -25,6 +25,15 @@ _CARDS = {
     "28": ("MT4129", 0x1021, "MT_0000000838", "28.41.1000"),
     "40": ("MT4131", 0x1023, "MT_0000001167", "40.45.1200"),
 }
+# The cards of other vendors, by a model's `nic`: vendor and PCI id, drivers, and the stem of RDMA devices' names.
+_THOR2 = {"vendor": 0x14E4, "pci_id": 0x1760, "drivers": ["bnxt_en", "bnxt_re"], "stem": "bnxt_re"}
+_POLLARA = {"vendor": 0x1DD8, "pci_id": 0x1002, "drivers": ["ionic", "ionic_rdma"], "stem": "ionic_"}
+_CONNECTX = {"vendor": _MELLANOX, "drivers": ["mlx5_core", "mlx5_ib"], "stem": "mlx5_"}
+_OTHER_CARDS: dict[str, tuple[State, str]] = {
+    "thor2": ({**_THOR2, "model": "0x1760", "psid": None}, "231.2.63.0"),
+    "pollara": ({**_POLLARA, "model": None, "psid": None}, "1.117.1-a-63"),
+    "connectx-vf": ({**_CONNECTX, "pci_id": 0x101E, "model": "MT4126", "psid": "MSF0000000047"}, "28.43.1014"),
+}
 _BLANK_LINK = {**DOWN_LINK, "lid": 0xFFFF, "sm_lid": 0, "prefix": 0xFE80 << 48, "pkeys": [0xFFFF]}
 
 
@@ -46,7 +55,7 @@ class Factory:
         model = (node and node.type.lab_model) or DEFAULT
         state |= {"model": model, "nic_model": MODELS[model].nic, "gpu_model": MODELS[model].gpu}
         if node:
-            addresses, devices = _pci_addresses(node), _device_names(node)
+            addresses, devices = _pci_addresses(node), _device_names(node, _card(node, None)["stem"])
             for nic in node.type.nics.values():
                 self._add_port(state, node, nic, addresses[_function(nic)], devices[_function(nic)])
             for slot in state["cards"]:
@@ -60,7 +69,8 @@ class Factory:
         ethernet = fabric.kind == "roce"
         card = state["cards"].setdefault(pci[:-2], _card(node, self._site.rate_gbps(node.name, nic)))
         if pci not in state["pci"]:
-            add_pci(state, pci, None, (_MELLANOX, card["pci_id"], _ETHERNET if ethernet else _INFINIBAND), "mlx5_core")
+            ids = (card["vendor"], card["pci_id"], _ETHERNET if ethernet else _INFINIBAND)
+            add_pci(state, pci, None, ids, card["drivers"][0])
         # The simulator numbers a card's port GUIDs up from its node GUID.
         sibling = next((port["node_guid"] for port in state["ports"].values() if port["pci"] == pci), None)
         known = self._site.identities.get(f"{node.name}:{nic.name}")
@@ -115,14 +125,14 @@ def _pci_addresses(node: Node) -> dict[str, str]:
     return {_function(nic): nic.pci or next(free) for nic in nics}
 
 
-def _device_names(node: Node) -> dict[str, str]:
+def _device_names(node: Node, stem: str) -> dict[str, str]:
     """Intent's own names, and for the other devices the kernel's: counted in the order of the bus."""
     nics = {_function(nic): nic for nic in sorted(node.type.nics.values(), key=lambda nic: nic.pci or "~")}
     named = {
         function: nic.device or next((name for name in nic.description if name.startswith(("mlx", "ibp"))), None)
         for function, nic in nics.items()
     }
-    free = (name for number in itertools.count() if (name := f"mlx5_{number}") not in named.values())
+    free = (name for number in itertools.count() if (name := f"{stem}{number}") not in named.values())
     return {function: name or next(free) for function, name in named.items()}
 
 
@@ -135,11 +145,13 @@ def _netdev(pci: str, port: int, ethernet: bool) -> str:
 def _card(node: Node, rate_gbps: float | None) -> State:
     """The node type's first board with its intended firmware; without one, a card of the right speed."""
     model, pci_id, psid, version = _CARDS["40" if (rate_gbps or 0) > 400 else "28" if (rate_gbps or 0) > 200 else "20"]
-    if node.type.firmware and node.type.firmware.boards:
-        psid, board = next(iter(node.type.firmware.boards.items()))
-        version = board.version
+    boards = node.type.firmware.boards if node.type.firmware else {}
+    other, usual = _OTHER_CARDS.get(MODELS[node.type.lab_model or DEFAULT].nic, ({}, version))
+    psid, version = next(((name, board.version) for name, board in boards.items()), (psid, usual))
+    if boards:
         model, pci_id = _CARDS.get(version.partition(".")[0], (model, pci_id))[:2]
-    return {"model": model, "pci_id": pci_id, "psid": psid, "firmware": {"flashed": version, "running": version}}
+    card = {**_CONNECTX, "model": model, "pci_id": pci_id, "psid": psid, **other}
+    return card | {"firmware": {"flashed": version, "running": version}}
 
 
 def _add_bridges(state: State, slot: str) -> None:

@@ -3,26 +3,36 @@
 import struct
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from fabricops.hosts.roce import reads as reading
-from fabricops.hosts.roce.parse import Ets, parse_dcb_app, parse_dcb_ets, parse_dcb_pfc
 from fabricops.hosts.roce.settings import roce_variables
+from fabricops.hosts.vendors.dcb import Ets, parse_dcb_app, parse_dcb_ets, parse_dcb_pfc, show
+from fabricops.hosts.vendors.nvidia import NvidiaPort
 from fabricops.intent.site import load_site
 from fabricops.lab.machine.parts.roce import dcb_text
+from fabricops.model.evidence import ABSENT, Evidence
 from tests.support.host_site import intent
-from tests.support.role_code import load
 from tests.support.sites import write_tree
 from tests.support.tools import require
 
-commands = load("roce", "files/fabricops_roce.py").commands
 NETDEV = "no-such-nic"
 SET, DELETE, IEEE, ETS, PFC, APPS, BY_DSCP = 20, 27, 13, 1, 2, 3, 5
 TSA = {"strict": 0, "ets": 2, "vendor": 255}
 FACTORY = {"apps": {}, "pfc": [0] * 8, "prio_tc": [1, 0, *range(2, 8)], "tsa": ["vendor"] * 8, "bandwidth": [0] * 8}
 BY_HAND = {"apps": {"26": 4, "46": 5}, "pfc": [0, 0, 0, 0, 1, 0, 0, 0], "prio_tc": [0, 0, 0, 0, 1, 0, 2, 0]}
 BY_HAND |= {"tsa": ["ets", "ets", *["strict"] * 6], "bandwidth": [30, 70, *[0] * 6]}
+
+
+def commands(wanted):
+    shown = {
+        " ".join(show("ets", NETDEV)): [0, dcb_text(FACTORY, "ets"), ""],
+        f"mlnx_qos -i {NETDEV}": {"error": ABSENT},
+    }
+    return NvidiaPort(SimpleNamespace(netdev=NETDEV, evidence=Evidence("n1", {"commands": shown}))).qos_steps(
+        wanted, {}
+    )
 
 
 def attribute(kind, payload):
@@ -74,11 +84,11 @@ def entries(written, command):
 @pytest.mark.parametrize("qos", [FACTORY, BY_HAND])
 @pytest.mark.parametrize("table", ["app", "pfc", "ets"])
 def test_the_lab_prints_what_the_real_program_does(dcb, table, qos):
-    assert dcb([reading.dcb(table, NETDEV)], qos)[0] == dcb_text(qos, table)
+    assert dcb([show(table, NETDEV)], qos)[0] == dcb_text(qos, table)
 
 
 def test_what_it_prints_is_read(dcb):
-    app, pfc, ets = (dcb([reading.dcb(table, NETDEV)], BY_HAND)[0] for table in ("app", "pfc", "ets"))
+    app, pfc, ets = (dcb([show(table, NETDEV)], BY_HAND)[0] for table in ("app", "pfc", "ets"))
     assert (parse_dcb_app(app), parse_dcb_pfc(pfc)) == ({26: 4, 46: 5}, {4})
     assert parse_dcb_ets(ets) == Ets(*(tuple(BY_HAND[key]) for key in ("prio_tc", "tsa", "bandwidth")))
     every = {str(dscp): dscp % 8 for dscp in range(64)}
@@ -90,7 +100,7 @@ def test_what_it_prints_is_read(dcb):
 def test_the_roles_commands_reach_the_driver_as_intent_means_them(dcb, before, tmp_path):
     site = load_site(write_tree(tmp_path, {"intent/site.yml": intent()}))
     wanted = roce_variables(site, site.node_types["gpu"])["roce_nics"]["rail0"]
-    _, written = dcb(commands("dcb", NETDEV, wanted), before)
+    _, written = dcb(commands(wanted), before)
     assert entries(written, SET) == [(BY_DSCP, 3, 26), (BY_DSCP, 6, 48)]
     assert entries(written, DELETE) == ([(BY_DSCP, 4, 26)] if before["apps"] else [])
     sent = {kind: payload for _, kind, payload in written}
@@ -102,7 +112,7 @@ def test_the_roles_commands_reach_the_driver_as_intent_means_them(dcb, before, t
 
 def test_undoing_restores_the_drivers_defaults(dcb):
     ets = {"classes": FACTORY["prio_tc"], "algorithms": FACTORY["tsa"], "percentages": FACTORY["bandwidth"]}
-    _, written = dcb(commands("dcb", NETDEV, {"trust": "pcp", "dscp": {"26": 3}, "pfc": [], "ets": ets}), BY_HAND)
+    _, written = dcb(commands({"trust": "pcp", "pfc": [], "ets": ets}), BY_HAND)
     sent = {kind: payload for _, kind, payload in written}
     assert (entries(written, SET), len(entries(written, DELETE))) == ([], 2)
     assert (sent[PFC][1], list(sent[ETS][19:27])) == (0, [255] * 8)

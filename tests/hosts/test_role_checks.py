@@ -12,13 +12,14 @@ from fabricops.engine.plan import plan
 from fabricops.hosts.driver import reads as driver_files
 from fabricops.hosts.roce import reads as roce_files
 from fabricops.hosts.roce.settings import roce_variables
+from fabricops.hosts.vendors.port import IPV4
 from fabricops.intent.site import load_site
 from fabricops.model.facts import Facts
 from fabricops.model.failures import DevicesFailed
 from fabricops.model.snapshot import Snapshot
 from tests.support.host_site import INFINIBAND, ROCE, intent
 from tests.support.hosts import read_host, read_lab_host, scope_of, verdicts
-from tests.support.role_code import ROLES, load
+from tests.support.role_code import ROLES, set_roce_ports
 from tests.support.sites import write_tree
 
 DOCA = 'driver: {stack: doca-ofed, version: "3.2.0", repository: "file:/mirror"}\n'
@@ -73,13 +74,10 @@ def test_a_port_in_factory_state_is_mended_by_the_roles_commands(build, node_typ
     }
     forward, back = roce_area._variables(host.batch("roce"), "n1")
     assert (list(forward["roce_now"]), list(forward["roce_nics"])) == (["rail0"], ["rail0", "rail1"])
-    commands, tool = load("roce", "files/fabricops_roce.py").commands, "mlnx_qos" if node_type else "dcb"
     before = host.lab.state("n1")["ports"]["rail0"]["qos"]
-    for argv in commands(tool, NETDEV, forward["roce_now"]["rail0"]):
-        host.lab.must("n1", argv)
+    assert set_roce_ports(host.lab, "n1", forward) == 0
     assert host.drift() == {}
-    for argv in commands(tool, NETDEV, back["roce_now"]["rail0"]):
-        host.lab.must("n1", argv)
+    assert set_roce_ports(host.lab, "n1", back) == 0
     assert host.lab.state("n1")["ports"]["rail0"]["qos"] == before
 
 
@@ -97,7 +95,7 @@ def test_what_only_the_vendors_driver_shows(build):
 
 def test_arp_flux_is_one_finding_and_no_fault_on_unmanaged_rails_with_subnets_of_their_own(build):
     host = build()
-    for path in host.lab.path("n1", roce_files.IPV4).glob("*/arp_*"):
+    for path in host.lab.path("n1", IPV4).glob("*/arp_*"):
         path.write_text("0\n")
     assert (len(host.drift()), len(host.batch("roce").plan.changes)) == (1, 4)
     host.intend(ROCE.replace("lossless", "lossless, managed: false"))
@@ -136,7 +134,7 @@ def test_a_stored_value_that_differs_and_a_nic_that_left_intent(build):
 @pytest.mark.parametrize(
     ("script", "status", "words"),
     [
-        ("echo 'Attribute read: Operation not supported' >&2; exit 1", "skipped", "no QoS of its own"),
+        ("echo 'Attribute read: Operation not supported' >&2; exit 1", "unknown", "does not show the QoS"),
         ("echo 'Segmentation fault' >&2; exit 139", "unknown", "exited with 139"),
         (None, "unknown", "neither mlnx_qos nor dcb"),
     ],

@@ -7,7 +7,8 @@ import pytest
 from fabricops.hosts.driver import parse as driver
 from fabricops.hosts.driver.storage_reads import mount_points
 from fabricops.hosts.firmware import parse as firmware
-from fabricops.hosts.roce import parse as qos
+from fabricops.hosts.vendors import dcb as qos
+from fabricops.hosts.vendors.nvidia import parse_mlnx_qos
 from fabricops.lab.machine.parts.driver import limits_text
 from fabricops.lab.machine.parts.roce import dcb_text, mlnx_qos_text
 from fabricops.model.evidence import Unreadable
@@ -27,8 +28,8 @@ RPM = "rdma-core 48.0-1.el9\npackage doca-ofed is not installed\nlibibverbs 48.0
 def test_mlnx_qos_captures(corpus):
     plain, tuned = ((corpus / f"hosts/mlnx_qos/cx5-{name}.txt").read_text() for name in ("default", "dscp-pfc3"))
     ets = qos.Ets((1, 0, 2, 3, 4, 5, 6, 7), ("vendor",) * 8, (0,) * 8)
-    assert qos.parse_mlnx_qos(plain) == ("host", "pcp", {}, set(), ets)
-    assert qos.parse_mlnx_qos(tuned) == ("host", "dscp", {dscp: dscp // 8 for dscp in range(64)}, {3}, ets)
+    assert parse_mlnx_qos(plain) == ("host", "pcp", {}, set(), ets)
+    assert parse_mlnx_qos(tuned) == ("host", "dscp", {dscp: dscp // 8 for dscp in range(64)}, {3}, ets)
     apps = {str(dscp): dscp // 8 for dscp in range(64) if dscp != 26} | {"26": 3}
     assert mlnx_qos_text(FACTORY) == plain
     assert mlnx_qos_text({**FACTORY, "apps": apps, "pfc": [0, 0, 0, 1, 0, 0, 0, 0]}) == tuned
@@ -38,7 +39,7 @@ def test_dcb_captures(corpus):
     text = {path.stem: path.read_text() for path in (corpus / "hosts/dcb").iterdir()}
     assert qos.parse_dcb_app(text["app-dscp26"]) == {26: 3}
     assert (qos.parse_dcb_pfc(text["pfc-default"]), qos.parse_dcb_pfc(text["pfc-prio3"])) == (set(), {3})
-    for parse in (qos.parse_dcb_app, qos.parse_dcb_pfc, qos.parse_dcb_ets, qos.parse_mlnx_qos):
+    for parse in (qos.parse_dcb_app, qos.parse_dcb_pfc, qos.parse_dcb_ets, parse_mlnx_qos):
         with pytest.raises(Unreadable):
             parse(text["buffer-prio3"])
 
@@ -56,7 +57,7 @@ def test_firmware_captures(corpus):
 @pytest.mark.parametrize(
     ("parse", "text", "wanted"),
     [
-        (qos.parse_mlnx_qos, mlnx_qos_text(TUNED), lambda port: 3 in port.pfc or port.priorities.get(26) == 3),
+        (parse_mlnx_qos, mlnx_qos_text(TUNED), lambda port: 3 in port.pfc or port.priorities.get(26) == 3),
         (qos.parse_dcb_pfc, dcb_text(TUNED, "pfc"), lambda pfc: pfc != {4}),
         (qos.parse_dcb_app, dcb_text(TUNED, "app"), lambda apps: apps.get(26) == 3),
         (qos.parse_dcb_ets, dcb_text(TUNED, "ets"), lambda ets: 90 in ets.percentages),
@@ -81,9 +82,9 @@ def test_damaged_text_gives_a_named_error_or_nothing_better_than_the_truth(parse
 
 
 def test_mlnx_qos_with_a_warning_and_shares():
-    port = qos.parse_mlnx_qos("****** WARNING: lldpad service is running ******\n\n" + mlnx_qos_text(TUNED))
+    port = parse_mlnx_qos("****** WARNING: lldpad service is running ******\n\n" + mlnx_qos_text(TUNED))
     assert (port.priorities, port.ets.percentages[:3]) == ({26: 4}, (25, 75, 0))
-    assert qos.parse_mlnx_qos(mlnx_qos_text(TUNED).rpartition("tc: 7")[0]).ets is None
+    assert parse_mlnx_qos(mlnx_qos_text(TUNED).rpartition("tc: 7")[0]).ets is None
 
 
 def test_packages():

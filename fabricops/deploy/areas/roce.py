@@ -71,7 +71,7 @@ def _variables(batch: Batch, host: str) -> tuple[dict[str, Any], dict[str, Any]]
             before[name] = settings.place(target.nic)
             for key in keys:
                 with contextlib.suppress(Inapplicable):
-                    before[name][key] = settings.running(running_roce(target), key, nics[name])
+                    before[name][key] = running_roce(target).running(key, nics[name])
     common = {"roce_prune": True, **settings.resident_variables(batch.site), **_leave_to_interrupt(batch, host)}
     in_force = stored if settings.is_started(batch.facts.snapshot.evidence(host)) else {}
     return {**common, "roce_nics": nics, "roce_now": now}, {**common, "roce_nics": in_force, "roce_now": before}

@@ -15,6 +15,10 @@ _OWNER = re.compile(r"\bpid (\d+)(?: comm (.*\S))?")
 
 def queue_pair_users(text: str, resident: Iterable[str] = ()) -> list[str]:
     """The programs in `rdma resource show qp`, but for those that an idle node has too. A site names more of those."""
+    return jobs_among(dict.fromkeys(_OWNER.findall(text)), resident)
+
+
+def jobs_among(owners: Iterable[tuple[str, str]], resident: Iterable[str]) -> list[str]:
+    """`owners` has the id and the name of each process."""
     idle = {name[:_NAME_LENGTH] for name in (*_DAEMONS, *_STORAGE_CLIENTS, *resident)}
-    owners = dict.fromkeys(_OWNER.findall(text))
     return [f"{name or 'a process'} (pid {pid})" for pid, name in owners if name not in idle]

@@ -10,6 +10,7 @@ from fabricops.hosts.roce import settings
 from fabricops.hosts.roce.reads import SETTINGS_FILE
 from fabricops.hosts.roce.settings import Settings
 from fabricops.hosts.roce.state import running_roce
+from fabricops.hosts.vendors.port import QOS
 from fabricops.model.change import Comparison, Impact
 from fabricops.model.check import compares
 from fabricops.model.evidence import Inapplicable, Unreadable
@@ -34,8 +35,7 @@ NAMES = {
     "mtu": "MTU",
     **{name: name for name in settings.ARP},
 }
-_FROM_TOOL = ("dcbx", "trust", "dscp", "pfc", "ets")
-_QOS = (*_FROM_TOOL, "dcqcn", "cnp_dscp", "tos")
+_QOS = (*QOS, "dcqcn", "cnp_dscp", "tos")
 _ON_THE_PATH = ("trust", "dscp", "pfc", "dcqcn", "mtu")
 _HARMLESS = ("tos", "cnp_dscp", *settings.ARP)
 _KEPT, _LOST = "set at every boot", "the driver's defaults"
@@ -45,8 +45,9 @@ _KEPT, _LOST = "set at every boot", "the driver's defaults"
 def roce_qos(target: NicTarget) -> Iterator[Comparison | Outcome]:
     """Each RoCE port has the trust, DSCP map, PFC, ETS, DCQCN, CNP DSCP and default ToS of its fabric's `qos`.
 
-    Reads: `mlnx_qos`, or else `dcb`; the driver's `ecn` folder in sysfs, or `cc_params` in debugfs. For drift, also
-    rdma_cm's folder in configfs, and /etc/fabricops/roce.json.
+    Reads: on NVIDIA's cards `mlnx_qos` or `dcb`, and the driver's `ecn` folder or debugfs; on Broadcom's `dcb` or
+    `niccli`, and configfs or debugfs; on AMD's Pollara `nicctl`; on others `dcb`. For drift, also rdma_cm's folder in
+    configfs, and /etc/fabricops/roce.json. A physical NIC whose QoS cannot be read is unknown.
 
     Why: tests between two nodes pass, and under load the fabric drops the packets of this one.
 
@@ -148,32 +149,45 @@ def _compare(target: NicTarget, keys: list[str]) -> Iterator[Comparison | Outcom
     wanted, texts = target.facts.memo(_intended, target.node.type.name, target.nic)
     state, stored, qos = running_roce(target), _at_boot(target), target.fabric.qos
     managed = settings.is_managed(target.site, target.nic)
-    said = set()
+    said, found = set(), {}
     for key in (key for key in keys if key in wanted):
         try:
-            value = settings.running(state, key, wanted)
+            value = state.running(key, wanted)
         except Inapplicable as error:
             yield skipped(str(error), item=NAMES[key])
             continue
         except Unreadable as error:
             if str(error) not in said:  # one tool that fails is one finding
                 said.add(str(error))
-                yield unknown(str(error), item=None if key in _FROM_TOOL else NAMES[key])
+                yield unknown(str(error), item=None if key in QOS else NAMES[key])
             continue
         now, later = (
             texts[key] if each == wanted[key] else describe(key, each, wanted, qos)
             for each in (value, value if stored is None else stored.get(key))
         )
-        comparison = Comparison(NAMES[key], texts[key], now, later, managed=managed)
-        yield comparison if now == texts[key] else _with_consequences(target, key, value, comparison)
+        found[key] = value, Comparison(NAMES[key], texts[key], now, later, managed=managed)
+    changes = {key: wanted[key] for key, (_, each) in found.items() if each.running != each.intended}
+    blocked = _objection(target, changes, wanted) if managed and changes.keys() & {*QOS} else None
+    for key, (value, comparison) in found.items():
+        if key in changes:
+            comparison = _with_consequences(target, key, value, comparison, wanted)
+        yield comparison._replace(blocked=blocked) if blocked and key in changes else comparison
 
 
-def _with_consequences(target: NicTarget, key: str, value: Any, comparison: Comparison) -> Comparison:
+def _objection(target: NicTarget, changes: Settings, wanted: Settings) -> str | None:
+    """What a card would refuse in part is withheld as a whole. The role asks again, where the evidence cannot tell."""
+    try:
+        return running_roce(target).objection(changes, wanted)
+    except (Unreadable, Inapplicable):
+        return None
+
+
+def _with_consequences(target: NicTarget, key: str, value: Any, comparison: Comparison, wanted: Settings) -> Comparison:
     impact, detail = Impact.NONE if key in _HARMLESS else Impact.BRIEF, None
-    if key == "pfc":
+    if running_roce(target).restarts_link(key, wanted):
         # Without a scheduler nothing can be drained, and the role refuses while a program has the NIC open.
         impact = Impact.BRIEF if target.site.rollout.scheduler == "none" else Impact.DISRUPTIVE
-        detail = "the driver restarts the link to change PFC"
+        detail = f"the driver restarts the link to change {NAMES[key]}"
     elif key == "mtu" and value > (target.fabric.mtu or 0):
         impact, detail = Impact.DISRUPTIVE, "open connections keep their larger packets"
     explains = Explains(("path.lossless",), (str(target.subject),)) if key in _ON_THE_PATH else None

@@ -7,7 +7,6 @@ from typing import Any
 
 from fabricops.hosts.nics.locate import chosen_by
 from fabricops.hosts.roce import reads as read
-from fabricops.hosts.roce.state import RoceState
 from fabricops.model.evidence import Evidence, Unreadable
 from fabricops.model.sections.nodes import Nic, NodeType
 from fabricops.model.sections.qos import Qos
@@ -78,20 +77,6 @@ def roce_variables(site: Site, kind: NodeType) -> dict[str, Any]:
 def resident_variables(site: Site) -> dict[str, Any]:
     names = site.rollout.resident_programs
     return {"roce_resident_programs": list(names)} if names else {}
-
-
-def running(state: RoceState, key: str, wanted: Settings) -> Any:
-    """One of the settings in `wanted`, as the port has it now."""
-    if key == "dscp":
-        return {dscp: state.mapped(int(dscp)) for dscp in wanted[key]}
-    if key == "dcqcn":
-        return {priority: state.dcqcn(int(priority)) for priority in wanted[key]}
-    if key in ARP:
-        return state.arp(key)
-    value = getattr(state, key)
-    if key == "ets":
-        return {name: list(values) for name, values in value._asdict().items()}
-    return sorted(value) if key == "pfc" else value
 
 
 def is_started(evidence: Evidence) -> bool:

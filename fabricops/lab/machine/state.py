@@ -7,7 +7,7 @@ platform        bare-metal or vm
 model, nic_model, gpu_model     the server that it is, as in lab/models.py
 boot_id, kernel, uptime_s
 pci             by address: parent (an address, or None), vendor, device, class, driver, numa_node, present, files
-cards           by slot, such as 0000:18:00: model, psid, firmware {flashed, running}
+cards           by slot, such as 0000:18:00: model, psid, drivers, firmware {flashed, running}
 ports           by the NIC's name in intent: fabric, card, pci, device, number, link_layer, guid, node_guid,
                 description, netdev, mac, mtu, addresses, counters, hw_counters, link, forced, and node_id: its name
                 in the simulator, which stays when its card is swapped
@@ -80,3 +80,8 @@ def add_pci(state: State, address: str, parent: str | None, ids: tuple[int, int,
         "files": {},
     }
     return address
+
+
+def driver_of(state: State, port: State) -> str:
+    """The driver of a port's card, also while it is not bound."""
+    return str(state["cards"][port["card"]].get("drivers", ["mlx5_core"])[0])

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 
 from fabricops.lab.machine.answers import answer
-from fabricops.lab.machine.state import State, driven_ports, link_of, netdev_folder
+from fabricops.lab.machine.state import State, driven_ports, driver_of, link_of, netdev_folder
 from fabricops.lab.machine.tree import Tree
 
 ORDER = 16
@@ -37,6 +37,8 @@ def boot(state: State) -> None:
 def write(state: State, tree: Tree) -> None:
     blocks = {}
     for port in driven_ports(state).values():
+        if driver_of(state, port) != "mlx5_core":
+            continue
         blocks[port["pci"]] = _health(port)
         answer(tree, f"mstlink -d {port['pci']} -p {port['number']} -m -c --json", _link_report(port))
         if port["netdev"] and port["link_layer"] == "Ethernet":

@@ -40,12 +40,15 @@ def _write_interface(state: State, port: State, index: int, tree: Tree) -> None:
 
 def _write_bond(state: State, bond: str, members: list[State], tree: Tree) -> None:
     folder = f"/sys/devices/virtual/bond/{bond}" if state["booted"] else f"{_VIRTUAL}/{bond}"
-    active = [link_of(port)["rate_gbps"] for port in members if link_of(port)["state"] == "ACTIVE"]
+    used = [port for port in members if port.get("aggregator", 1) == 1]
+    active = [link_of(port)["rate_gbps"] for port in used if link_of(port)["state"] == "ACTIVE"]
     tree.link(f"/sys/class/net/{bond}", folder)
     tree.files(folder, {"operstate": "up" if active else "down", "speed": int(sum(active) * 1000) or -1})
     tree.file(f"{folder}/mtu", min((port["mtu"] for port in members), default=1500))
     tree.files(f"{folder}/bonding", {"mode": "802.3ad 4", "slaves": " ".join(port["netdev"] for port in members)})
+    tree.file(f"{folder}/bonding/ad_aggregator", 1)
     for port in members:
         own = netdev_folder(state, port)
         tree.link(f"{own}/master", folder)
         tree.file(f"{own}/bonding_slave/mii_status", "up" if link_of(port)["state"] == "ACTIVE" else "down")
+        tree.file(f"{own}/bonding_slave/ad_aggregator_id", port.get("aggregator", 1))

@@ -1,4 +1,4 @@
-"""RDMA devices as mlx5 shows them in /sys/class/infiniband.
+"""RDMA devices in /sys/class/infiniband. The counters here are mlx5's; other vendors' parts write their own.
 
 Without `full_tables` in the state, there are fewer counters, GIDs and P_Keys than a card has, to save time.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ipaddress
 
-from fabricops.lab.machine.state import State, device_folder, driven_ports, link_of, pci_folder, port_folder
+from fabricops.lab.machine.state import State, device_folder, driven_ports, driver_of, link_of, pci_folder, port_folder
 from fabricops.lab.machine.tree import Tree
 
 ORDER = 12
@@ -51,7 +51,8 @@ def write(state: State, tree: Tree) -> None:
     tree.file("/sys/class/infiniband_mad/abi_version", 5)
     tree.file("/sys/class/infiniband_verbs/abi_version", 6)
     tree.file("/dev/infiniband/rdma_cm", "")
-    for module in ("ib_core", "ib_uverbs", "ib_umad", "rdma_cm", "rdma_ucm", "mlx5_core", "mlx5_ib"):
+    drivers = {name for card in state["cards"].values() for name in card.get("drivers", ("mlx5_core", "mlx5_ib"))}
+    for module in ("ib_core", "ib_uverbs", "ib_umad", "rdma_cm", "rdma_ucm", *sorted(drivers)):
         tree.file(f"/sys/module/{module}/initstate", "live")
     for index, port in enumerate(state["ports"].values()):
         if port in ports.values() and port["device"]:  # the second member of a bond has no device of its own
@@ -63,7 +64,8 @@ def _write_device(state: State, port: State, index: int, tree: Tree) -> None:
     folder, card = device_folder(state, port), state["cards"][port["card"]]
     tree.link(f"/sys/class/infiniband/{port['device']}", folder)
     tree.link(f"{folder}/device", pci_folder(state, port["pci"]))
-    tree.files(folder, {"fw_ver": card["firmware"]["running"], "board_id": card["psid"], "hca_type": card["model"]})
+    names = {"fw_ver": card["firmware"]["running"], "board_id": card["psid"], "hca_type": card["model"]}
+    tree.files(folder, {name: value for name, value in names.items() if value})
     tree.files(folder, {"node_desc": port["description"], "node_type": "1: CA", "hw_rev": "0x0"})
     tree.files(folder, dict.fromkeys(("node_guid", "sys_image_guid"), _groups(port["node_guid"], 16)))
     for kind, name in (("verbs", f"uverbs{index}"), ("mad", f"umad{index}")):
@@ -74,7 +76,7 @@ def _write_device(state: State, port: State, index: int, tree: Tree) -> None:
 
 
 def _write_port(state: State, port: State, tree: Tree) -> None:
-    folder, link = port_folder(state, port), link_of(port)
+    folder, link = port_folder(state, port), _shown_link(state, port)
     ethernet = port["link_layer"] == "Ethernet"
     tree.file(f"{folder}/state", f"{_STATES[link['state']]}: {link['state']}")
     tree.file(f"{folder}/phys_state", f"{_PHYSICAL_STATES[link['physical_state']]}: {link['physical_state']}")
@@ -83,10 +85,11 @@ def _write_port(state: State, port: State, tree: Tree) -> None:
     tree.file(f"{folder}/cap_mask", "0x00010000" if ethernet else "0xa651e848")
     tree.files(folder, {"lid": f"{0 if ethernet else link['lid']:#x}", "sm_lid": f"{link['sm_lid']:#x}"})
     full = state.get("full_tables")
-    tree.files(folder, dict.fromkeys(_FURTHER_COUNTERS if full else (), 0))
-    tree.files(f"{folder}/counters", {**dict.fromkeys(COUNTERS, 0), **port["counters"]})
-    names = (*HW_COUNTERS, *ROCE_COUNTERS) if ethernet else HW_COUNTERS
-    tree.files(f"{folder}/hw_counters", {**dict.fromkeys(names, 0), "lifespan": 12, **port["hw_counters"]})
+    if driver_of(state, port) == "mlx5_core":
+        tree.files(folder, dict.fromkeys(_FURTHER_COUNTERS if full else (), 0))
+        tree.files(f"{folder}/counters", {**dict.fromkeys(COUNTERS, 0), **port["counters"]})
+        names = (*HW_COUNTERS, *ROCE_COUNTERS) if ethernet else HW_COUNTERS
+        tree.files(f"{folder}/hw_counters", {**dict.fromkeys(names, 0), "lifespan": 12, **port["hw_counters"]})
     pkeys = [0xFFFF] if ethernet else _padded(link["pkeys"], _FULL_PKEY_SLOTS if full else _TABLE_SLOTS)
     tree.files(f"{folder}/pkeys", {str(slot): f"{pkey:#06x}" for slot, pkey in enumerate(pkeys)})
     gids = _roce_gids(port) if ethernet else [link["prefix"] << 64 | port["guid"]]
@@ -95,7 +98,13 @@ def _write_port(state: State, port: State, tree: Tree) -> None:
     for slot in range(len(gids)):
         tree.file(f"{folder}/gid_attrs/types/{slot}", "RoCE v2" if slot % 2 else "IB/RoCE v1")
         if ethernet:
-            tree.file(f"{folder}/gid_attrs/ndevs/{slot}", port["netdev"])
+            tree.file(f"{folder}/gid_attrs/ndevs/{slot}", port.get("lag") or port["netdev"])
+
+
+def _shown_link(state: State, port: State) -> State:
+    """A device that stands for a whole bond, its `lag`, is active while any member is."""
+    members = [state["ports"][name] for name in state["bonds"].get(port.get("lag"), ())]
+    return next((link for link in map(link_of, (port, *members)) if link["state"] == "ACTIVE"), link_of(port))
 
 
 def _rate(link: State) -> str:

@@ -15,7 +15,7 @@ import subprocess
 from typing import TYPE_CHECKING, Any
 
 from fabricops.lab.machine.answers import answer
-from fabricops.lab.machine.state import State, bond_by_port, driven_ports, netdev_folder
+from fabricops.lab.machine.state import State, bond_by_port, driven_ports, driver_of, netdev_folder
 from fabricops.lab.machine.tree import Tree
 
 if TYPE_CHECKING:
@@ -38,6 +38,18 @@ _DEFAULTS: State = {
     "bandwidth": [0] * 8,
     "arp_ignore": 0,
     "arp_announce": 0,
+}
+# Where the cards of other vendors differ.
+_FRESH: dict[str, State] = {
+    "bnxt_en": {
+        "prio_tc": [0] * 8,
+        "tsa": ["strict"] * 8,
+        "has_ets": False,
+        "udp": {},
+        "dcqcn": [0] * 8,
+        "cnp_dscp": 0,
+    },
+    "ionic": {"apps": {"0": 0}, "schedule": {"0": 0}, "pauses": True, "dcqcn": [0] * 8, "cnp_dscp": 0},
 }
 
 
@@ -89,16 +101,20 @@ def install(state: State, tree: Tree) -> None:
         tree.link(ENABLED, UNIT)
 
 
+def _at_boot(state: State, port: State) -> State:
+    return copy.deepcopy({**_DEFAULTS, **_FRESH.get(driver_of(state, port), {}), **port.get("qos_at_boot", {})})
+
+
 def boot(state: State) -> None:
     for port in state["ports"].values():
         if port["link_layer"] == "Ethernet":
-            port["qos"] = copy.deepcopy(_DEFAULTS | port.get("qos_at_boot", {}))
+            port["qos"] = _at_boot(state, port)
 
 
 def forget(machine: Machine, state: State, port: State) -> None:
     """The card is reset. What programs wrote to sysfs is not in the state, so it is overwritten here."""
     if "qos" in port:
-        port["qos"] = copy.deepcopy(_DEFAULTS | port.get("qos_at_boot", {}))
+        port["qos"] = _at_boot(state, port)
         for path, value in _files(state, port).items():
             machine.path(path).write_text(f"{value}\n")
 
@@ -114,6 +130,8 @@ def appear(machine: Machine, port: State) -> None:
 def _files(state: State, port: State) -> dict[str, int]:
     qos = port["qos"]
     files = {f"/sys/kernel/config/rdma_cm/{port['device']}/ports/{port['number']}/default_roce_tos": qos["tos"]}
+    if driver_of(state, port) != "mlx5_core":
+        return files if port["device"] else {}
     if not has_vendor_driver(state):
         return files | {f"/sys/kernel/debug/mlx5/{port['pci']}/cc_params/np_cnp_dscp": qos["cnp_dscp"]}
     ecn = f"{netdev_folder(state, port)}/ecn"
@@ -131,6 +149,8 @@ def write(state: State, tree: Tree) -> None:
         for name in ("arp_ignore", "arp_announce"):
             tree.file(f"/proc/sys/net/ipv4/conf/all/{name}", 0)
             tree.file(f"/proc/sys/net/ipv4/conf/{bonds.get(netdev, netdev)}/{name}", qos[name])
+        if driver_of(state, port) != "mlx5_core":
+            continue
         if has_vendor_driver(state):
             answer(tree, f"mlnx_qos -i {netdev}", mlnx_qos_text(qos))
         else:

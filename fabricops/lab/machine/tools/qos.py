@@ -1,15 +1,17 @@
-"""`dcb` and `mlnx_qos` on an mlx5 port. Both act on the same state, as the real ones do."""
+"""`dcb` and `mlnx_qos` on an mlx5 port, where both act on the same state; and `dcb` on other vendors' ports."""
 
 from __future__ import annotations
 
+import copy
 import getopt
 import os
 import sys
 from collections.abc import Collection
 
 from fabricops.lab.machine.machine import Machine
+from fabricops.lab.machine.parts import broadcom
 from fabricops.lab.machine.parts.roce import dcb_text, has_vendor_driver, mlnx_qos_text, reported_bandwidth, roce_ports
-from fabricops.lab.machine.state import State
+from fabricops.lab.machine.state import State, driver_of
 
 PROGRAMS = ("dcb", "mlnx_qos")
 _ALGORITHMS = ("strict", "ets", "vendor")
@@ -31,19 +33,19 @@ def main(machine: Machine, program: str, arguments: list[str]) -> int:
     try:
         with machine.edit() as state:
             text, status = (_dcb if program == "dcb" else _mlnx_qos)(machine, state, arguments)
-    except (Failure, getopt.GetoptError) as error:
+    except (Failure, getopt.GetoptError, broadcom.Refused) as error:
         text, status = f"{error}\n", 1
     (sys.stderr if status and program == "dcb" else sys.stdout).write(text)
     return status
 
 
 def _port(machine: Machine, state: State, netdev: str, writes: bool, refusal: str) -> State:
-    qos: State | None = next((port["qos"] for port in roce_ports(state) if port["netdev"] == netdev), None)
-    if qos is None:
+    port: State | None = next((port for port in roce_ports(state) if port["netdev"] == netdev), None)
+    if port is None or driver_of(state, port) == "ionic" or state.get("nic_model") == "connectx-vf":
         raise Failure(refusal)
     if writes and machine.inside and os.geteuid():
         raise Failure("Attribute write: Operation not permitted")
-    return qos
+    return port
 
 
 def _value(word: str, choices: Collection[str]) -> int | str:
@@ -64,10 +66,13 @@ def _require_whole_bandwidth(qos: State) -> None:
 
 def _dcb(machine: Machine, state: State, arguments: list[str]) -> tuple[str, int]:
     words = getopt.getopt(arguments, "N")[1]
-    if len(words) < 4 or words[0] not in ("app", "pfc", "ets") or words[2] != "dev":
+    if len(words) < 4 or words[0] not in ("app", "pfc", "ets", "dcbx") or words[2] != "dev":
         raise Failure(f"dcb: the lab does not emulate `dcb {' '.join(arguments)}`")
     table, verb, _, netdev, *rest = words
-    qos = _port(machine, state, netdev, verb != "show", "Attribute read: Operation not supported")
+    port = _port(machine, state, netdev, verb != "show", "Attribute read: Operation not supported")
+    qos = port["qos"]
+    if driver_of(state, port) == "bnxt_en":
+        return _dcb_on_broadcom(state["cards"][port["card"]], port, table, verb, rest), 0
     if verb == "show":
         return dcb_text(qos, table), 0
     if table == "app" and rest[:1] == ["dscp-prio"]:
@@ -76,6 +81,26 @@ def _dcb(machine: Machine, state: State, arguments: list[str]) -> tuple[str, int
         raise Failure(f'What is "{verb}"?')
     if table == "ets":  # dcb starts from what the driver reports
         qos["bandwidth"] = reported_bandwidth(qos)
+    _set_arrays(qos, table, rest)
+    return "", 0
+
+
+def _dcb_on_broadcom(card: State, port: State, table: str, verb: str, words: list[str]) -> str:
+    if verb == "show":
+        return broadcom.dcb_text(card, port["qos"], table)
+    if table == "app" and verb in ("add", "del") and words[1:] and words[0] in broadcom.APP_TABLES:
+        for protocol, _, priority in (word.partition(":") for word in words[1:]):
+            broadcom.change_app(card, port, verb, broadcom.APP_TABLES[words[0]], protocol, int(priority))
+    elif table in _DCB_KEYS and verb == "set":
+        asked = copy.deepcopy(port["qos"])
+        _set_arrays(asked, table, words)
+        (broadcom.set_ets if table == "ets" else broadcom.set_pfc)(card, port, asked)
+    else:
+        raise Failure(f"dcb: the lab does not emulate `{table} {verb}` on this card")
+    return ""
+
+
+def _set_arrays(qos: State, table: str, rest: list[str]) -> None:
     key = None
     for word in rest:
         index, _, value = word.partition(":")
@@ -89,7 +114,6 @@ def _dcb(machine: Machine, state: State, arguments: list[str]) -> tuple[str, int
             raise Failure(f'What is "{word}"?')
     if table == "ets":
         _require_whole_bandwidth(qos)
-    return "", 0
 
 
 def _dcb_app(qos: State, verb: str, words: list[str]) -> tuple[str, int]:
@@ -115,7 +139,7 @@ def _mlnx_qos(machine: Machine, state: State, arguments: list[str]) -> tuple[str
     netdev = options.pop("-i", None) or options.pop("--interface", None)
     if words or not netdev:
         raise Failure("Bad arguments" if words else "Interface name is required")
-    qos = _port(machine, state, netdev, bool(options), "ETS features are not supported on your system")
+    qos = _port(machine, state, netdev, bool(options), "ETS features are not supported on your system")["qos"]
     if "--trust" in options and "--dscp2prio" in options:
         raise Failure("trust and dscp2prio commands cannot be used at the same time.")
     qos["dcbx"] = _value(options.get("--dcbx") or qos["dcbx"], ("os", "fw"))

@@ -1,6 +1,7 @@
 """Sets the QoS, MTU and ARP settings of this host's RoCE ports. Managed by fabricops; needs only Python 3.9.
 
-Setting a value that a port already has does not disturb it, so this may run at any time.
+It changes only what differs, so it may run at any time. The role packs it with the modules in `modules/`, through which
+the checks read the same ports.
 """
 
 from __future__ import annotations
@@ -10,207 +11,125 @@ import contextlib
 import glob
 import json
 import os
-import re
-import shutil
-import subprocess
 import sys
-from collections.abc import Iterator
 from typing import Any
 
+from fabricops.hosts.driver.queue_pairs import jobs_among
+from fabricops.hosts.nics.guests import is_guest
+from fabricops.hosts.nics.locate import locate
+from fabricops.hosts.vendors.port import ARP, QOS, RDMA_CM, RocePort, Write, configfs_folder
+from fabricops.hosts.vendors.ports import port_at, record_qos
+from fabricops.model.evidence import Inapplicable, Unreadable
+from fabricops.probe.recorder import Recorder
+
 Settings = dict[str, Any]
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-RDMA_CM = "/sys/kernel/config/rdma_cm"
-DAEMONS = ("ibacm", "opensm", "srp_daemon", "sharp_am", "sharpd")
-STORAGE_CLIENTS = ("mmfsd", "wekanode", "daos_agent", "dfuse", "hf3fs_fuse_main")
-NO_DCB = ("Operation not supported", "ETS features are not supported")
-ETS_WORDS = {"classes": ("--prio_tc", "prio-tc"), "algorithms": ("--tsa", "tc-tsa"), "percentages": ("--tcbw", "tc-bw")}
-DCB_KEYS = {"dcbx", "trust", "dscp", "pfc", "ets"}
+KEYS = (*QOS, "dcqcn", "cnp_dscp", "tos", "mtu", *ARP)
+TIMEOUT_S = 280
 
 
 class Failure(Exception):
     pass
 
 
-def text_of(path: str) -> str:
-    try:
-        with open(path) as stream:
-            return stream.read().strip()
-    except OSError:
-        return ""
+class Work:
+    """What one port needs: `steps`, in groups that stand or fall alone. `errors` leave some of it undone."""
 
+    def __init__(self, port: RocePort, now: Settings, kept: Settings) -> None:
+        self.port, self.wanted = port, {**kept, **now}
+        self.errors: list[str] = []
+        self.changes = {key: now[key] for key in KEYS if key in now and self._differs(key, now[key])}
+        if "dcbx" in self.changes:  # what the firmware has negotiated may not outlast it
+            self.changes |= {key: now[key] for key in QOS if key in now}
+        if "trust" in self.changes and "dscp" in now:
+            self.changes["dscp"] = now["dscp"]
+        if now.get("trust") == "pcp":
+            self.changes.pop("dscp", None)
+        self.steps: list[list[Any]] = []
+        self.objection = None
+        with self._noting():
+            if self.changes.keys() & {*QOS}:
+                self.objection = port.objection(self.changes, self.wanted)
+                self.steps += [] if self.objection else [list(port.qos_steps(self.changes, self.wanted))]
+        with self._noting():
+            self.steps += [] if self.objection else [list(port.congestion_steps(self.changes, self.wanted))]
+        self.steps += [[step] for step in port.interface_steps(self.changes, self.wanted)]
 
-def run(argv: list[str]) -> str:
-    try:
-        done = subprocess.run(argv, capture_output=True, text=True, timeout=60, env={"PATH": PATH, "LC_ALL": "C"})
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise Failure(f"{argv[0]} could not be run: {error}") from None
-    if done.returncode:
-        raise Failure(f"`{' '.join(argv)}` exited with {done.returncode}: {(done.stdout + done.stderr).strip()[-300:]}")
-    return done.stdout
-
-
-def in_order(shown: str) -> list[list[str]]:
-    """mlnx_qos lists a priority's DSCPs in the order in which they were last set."""
-    return [sorted(re.split("[:,]", line)) if "dscp:" in line else [line] for line in shown.splitlines()]
-
-
-def commands(tool: str, netdev: str, wanted: Settings) -> Iterator[list[str]]:
-    """Each tool's command lines. `mlnx_qos` refuses `--trust` beside `--dscp2prio`."""
-    vendor, ets = tool == "mlnx_qos", wanted.get("ets")
-    start = ["mlnx_qos", "-i", netdev]
-
-    def dcb(table: str, verb: str, *words: str) -> list[str]:
-        return ["dcb", table, verb, "dev", netdev, *words]
-
-    if vendor and "dcbx" in wanted:
-        yield [*start, "--dcbx", "os" if wanted["dcbx"] == "host" else "fw"]
-    if vendor and "trust" in wanted:
-        yield [*start, "--trust", wanted["trust"]]
-    if wanted.get("trust") == "pcp":
-        yield from [] if vendor else [dcb("app", "flush", "dscp-prio")]
-    else:
-        for dscp, priority in wanted.get("dscp", {}).items():
-            entry = dcb("app", "replace", "dscp-prio", f"{dscp}:{priority}")
-            yield [*start, "--dscp2prio", f"set,{dscp},{priority}"] if vendor else entry
-    if "pfc" in wanted:
-        flags = ",".join(str(int(priority in wanted["pfc"])) for priority in range(8))
-        entries = (f"{priority}:on" for priority in wanted["pfc"])
-        yield [*start, "--pfc", flags] if vendor else dcb("pfc", "set", "prio-pfc", "all:off", *entries)
-    if ets:
-        words = []
-        for key, (option, table) in ETS_WORDS.items():
-            pairs = (f"{index}:{value}" for index, value in enumerate(ets[key]))
-            words += [option, ",".join(map(str, ets[key]))] if vendor else [table, *pairs]
-        yield [*start, *words] if vendor else dcb("ets", "set", *words)
-
-
-class Port:
-    """`netdev` is empty while the NIC is not there."""
-
-    def __init__(self, wanted: Settings) -> None:
-        self.wanted = wanted
-        self.number = wanted.get("port", 1)
-        self.changed = False
-        self.tool = "mlnx_qos" if shutil.which("mlnx_qos", path=PATH) else "dcb"
-        self.device = self._find_device()
-        own = (
-            f"/sys/bus/pci/devices/{wanted['pci']}"
-            if "pci" in wanted
-            else f"/sys/class/infiniband/{self.device}/device"
-        )
-        self.pci_folder = os.path.realpath(own)
-        self.netdev = self._find_netdev() if self.device else ""
-
-    def _find_device(self) -> str:
-        pci, names = self.wanted.get("pci"), self.wanted.get("description", [self.wanted.get("device")])
-        bonded = ""
-        for folder in sorted(glob.glob("/sys/class/infiniband/*")):
-            name, address = os.path.basename(folder), os.path.basename(os.path.realpath(f"{folder}/device"))
-            described = "description" in self.wanted and text_of(f"{folder}/node_desc").partition(" ")[2] in names
-            if address == pci or name in names or described:
-                return name
-            if pci and "_bond_" in name and address[:-1] == pci[:-1]:  # a bond's device sits on the first function
-                bonded = name
-        return bonded
-
-    def _find_netdev(self) -> str:
-        """The uplink: a second port and the representors of virtual functions share its PCI function."""
-        for folder in sorted(glob.glob(f"{self.pci_folder}/net/*")):
-            represents = re.search(r"(vf|sf)[0-9]+$", text_of(f"{folder}/phys_port_name"))
-            if text_of(f"{folder}/dev_port") in ("", str(self.number - 1)) and not represents:
-                return os.path.basename(folder)
-        return text_of(f"/sys/class/infiniband/{self.device}/parent")
-
-    def write(self, path: str, value: int) -> None:
-        """A file that this driver does not offer is left out."""
-        if os.path.exists(path) and text_of(path) != str(value):
-            try:
-                with open(path, "w") as stream:
-                    stream.write(f"{value}\n")
-            except OSError as error:
-                raise Failure(f"cannot write {value} to {path}: {error.strerror}") from None
-            self.changed = True
-
-    def shown(self) -> str | None:
-        """The port's QoS as its tool prints it; None where it has none of its own, as in a virtual machine."""
-        tables = [["dcb", table, "show", "dev", self.netdev] for table in ("app", "pfc", "ets")]
+    @contextlib.contextmanager
+    def _noting(self) -> Any:
+        """A setting that this port does not have is left out."""
         try:
-            return "".join(map(run, [["mlnx_qos", "-i", self.netdev]] if self.tool == "mlnx_qos" else tables))
+            yield
+        except Inapplicable:
+            pass
+        except Unreadable as error:
+            self.errors += [] if str(error) in self.errors else [str(error)]
+
+    def _differs(self, key: str, value: Any) -> bool:
+        with self._noting():
+            return not self.port.has(key, value)
+        return False
+
+    def interrupts(self) -> bool:
+        lowers_mtu = "mtu" in self.changes and self.changes["mtu"] < self.port.mtu
+        return lowers_mtu or any(self.port.restarts_link(key, self.wanted) for key in self.changes)
+
+
+def users(host: Recorder, port: RocePort, resident: list[str]) -> list[str]:
+    """The programs that have the NIC open, but for those that always do."""
+    names = host.maybe_listing(f"{port.at.folder}/device/infiniband_verbs") or ()
+    files, found = {f"/dev/infiniband/{name}" for name in names}, {}
+    for descriptor in glob.glob(host.local_path("/proc/[0-9]*/fd/*")):
+        with contextlib.suppress(OSError):
+            if os.readlink(descriptor) in files:
+                pid = descriptor.split("/")[-3]
+                found[pid] = host.hint("files", f"/proc/{pid}/comm")
+    return jobs_among(found.items(), resident)
+
+
+def take(host: Recorder, step: Any, tries: int = 3) -> None:
+    """mlx5 drops an entry that `dcb app replace` then fails to remove, and a reader may remove a folder in configfs."""
+    try:
+        if isinstance(step, Write):
+            with configfs_folder(host, step.path), open(host.local_path(step.path), "w") as stream:
+                stream.write(f"{step.value}\n")
+        else:
+            host.keep_output(step, 60)
+            host.stdout(step)
+    except (OSError, Unreadable) as error:
+        if tries > 1:
+            return take(host, step, tries - 1)
+        said = f"cannot write {step.value} to {step.path}: {error.strerror}" if isinstance(error, OSError) else error
+        raise Failure(said) from None
+
+
+def survey(host: Recorder, now: dict[str, Settings], kept: dict[str, Settings]) -> dict[str, Work]:
+    """The work for each NIC that is there."""
+    places = {name: locate(host, wanted) for name, wanted in now.items()}
+    ports = {name: port_at(at, is_guest(host)) for name, at in places.items() if at and at.netdev}
+    record_qos(host, {port: True for name, port in ports.items() if now[name].keys() & {*QOS, "dcqcn", "cnp_dscp"}})
+    for port in ports.values():
+        port.record_tos(host)
+    return {name: Work(port, now[name], kept.get(name, {})) for name, port in ports.items()}
+
+
+def refuse(host: Recorder, work: dict[str, Work], spare_jobs: bool, resident: list[str]) -> None:
+    for name, each in work.items():
+        if each.objection:
+            raise Failure(f"{name}: {each.objection}")
+        if spare_jobs and each.interrupts() and (programs := users(host, each.port, resident)):
+            raise Failure(
+                f"restarting the link of {name} or lowering its MTU would interrupt {', '.join(programs[:3])}"
+            )
+
+
+def carry_out(host: Recorder, work: Work) -> None:
+    """After a step that fails, the other groups are still worth having."""
+    for group in work.steps:
+        try:
+            for step in group:
+                take(host, step)
         except Failure as error:
-            if any(words in str(error) for words in NO_DCB):
-                return None
-            raise
-
-    def users(self, resident: list[str]) -> list[str]:
-        """The programs that have the NIC open, but for those that always do."""
-        folders = glob.glob(f"/sys/class/infiniband/{self.device}/device/infiniband_verbs/*")
-        files = {f"/dev/infiniband/{os.path.basename(folder)}" for folder in folders}
-        found = {}
-        for descriptor in glob.glob("/proc/[0-9]*/fd/*"):
-            with contextlib.suppress(OSError):
-                if os.readlink(descriptor) in files:
-                    pid = descriptor.split("/")[2]
-                    found[pid] = text_of(f"/proc/{pid}/comm")
-        idle = {name[:15] for name in (*DAEMONS, *STORAGE_CLIENTS, *resident)}
-        return [f"{name} (pid {pid})" for pid, name in found.items() if name not in idle]
-
-    def refuse_under_job(self, resident: list[str]) -> None:
-        row = re.search(r"^(prio-pfc|\s*enabled)(.*)", ("pfc" in self.wanted and self.shown()) or "", re.MULTILINE)
-        enabled = [index for index, word in enumerate(row[2].split() if row else ()) if word.endswith((":on", "1"))]
-        mtu = int(text_of(f"/sys/class/net/{self.netdev}/mtu") or 0)
-        interrupts = (row and enabled != sorted(self.wanted["pfc"])) or self.wanted.get("mtu", mtu) < mtu
-        if interrupts and (users := self.users(resident)):
-            raise Failure(f"changing PFC or lowering the MTU would interrupt {', '.join(users[:3])}")
-
-    def set_qos(self) -> None:
-        before = self.shown() if DCB_KEYS & self.wanted.keys() else None
-        if before is None:
-            return
-        for argv in commands(self.tool, self.netdev, self.wanted):
-            try:
-                run(argv)
-            except Failure:
-                run(argv)  # mlx5 itself drops an entry that `dcb app replace` then fails to remove
-        self.changed |= in_order(before) != in_order(self.shown() or "")
-
-    def set_congestion_control(self) -> None:
-        ecn = f"/sys/class/net/{self.netdev}/ecn"
-        for priority, enabled in self.wanted.get("dcqcn", {}).items():
-            for point in ("roce_np", "roce_rp"):
-                self.write(f"{ecn}/{point}/enable/{int(priority)}", int(enabled))
-        if "cnp_dscp" in self.wanted:
-            in_debugfs = f"/sys/kernel/debug/mlx5/{os.path.basename(self.pci_folder)}/cc_params/np_cnp_dscp"
-            for path in list(filter(text_of, (f"{ecn}/roce_np/cnp_dscp", in_debugfs)))[:1]:
-                self.write(path, self.wanted["cnp_dscp"])
-
-    def set_tos(self) -> None:
-        """The folder is removed again, since it would keep rdma_cm from being unloaded. The value stays."""
-        if "tos" not in self.wanted:
-            return
-        if not os.path.isdir(RDMA_CM):
-            with contextlib.suppress(Failure):
-                run(["modprobe", "rdma_cm"])
-        folder = f"{RDMA_CM}/{self.device}"
-        path = f"{folder}/ports/{self.number}/default_roce_tos"
-        for _ in range(3 if os.path.isdir(RDMA_CM) else 0):  # a reader may remove the folder meanwhile
-            with contextlib.suppress(Failure, FileNotFoundError), contextlib.ExitStack() as stack:
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(folder)
-                    stack.callback(os.rmdir, folder)
-                self.write(path, self.wanted["tos"])
-                if text_of(path) == str(self.wanted["tos"]):
-                    return
-        if os.path.isdir(RDMA_CM):
-            raise Failure(f"cannot write {self.wanted['tos']} to {path}")
-
-    def set_interface(self) -> None:
-        folder = f"/sys/class/net/{self.netdev}"
-        in_bond = os.path.exists(f"{folder}/bonding_slave")
-        top = os.path.basename(os.path.realpath(f"{folder}/master")) if in_bond else self.netdev
-        for name in (top, self.netdev) if "mtu" in self.wanted else ():
-            self.write(f"/sys/class/net/{name}/mtu", self.wanted["mtu"])
-        for name in self.wanted.keys() & {"arp_ignore", "arp_announce"}:
-            self.write(f"/proc/sys/net/ipv4/conf/{top}/{name}", self.wanted[name])
+            work.errors.append(str(error))
 
 
 def load(path: str) -> dict[str, Settings]:
@@ -224,31 +143,41 @@ def load(path: str) -> dict[str, Settings]:
         raise Failure(f"{path} cannot be used ({error}): run `fabricops apply --only roce`") from None
 
 
-def main() -> int:
+def main(arguments: list[str] | None = None, host: Recorder | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--settings", default="/etc/fabricops/roce.json", metavar="FILE", help="- is standard input")
+    parser.add_argument("--kept", metavar="FILE", help="all the ports' settings, where --settings has only some")
     parser.add_argument("--spare-jobs", action="store_true", help="change nothing if that would interrupt a program")
     parser.add_argument("--resident", nargs="*", default=[], metavar="NAME", help="programs that are no jobs")
-    options = parser.parse_args()
+    parser.add_argument("--whole", action="store_true", help="change nothing if a card would refuse its part")
+    parser.add_argument("--check", action="store_true", help="say what would change, and change nothing")
+    options = parser.parse_args(arguments)
+    host = host or Recorder(os.uname().nodename, TIMEOUT_S)
     try:
-        ports = {name: Port(wanted) for name, wanted in load(options.settings).items()}
-        for port in ports.values():
-            if options.spare_jobs and port.netdev:
-                port.refuse_under_job(options.resident)
-    except Failure as error:
+        now, kept = load(options.settings), load(options.kept) if options.kept else {}
+        if (
+            not options.check
+            and any("tos" in each for each in now.values())
+            and not os.path.isdir(host.local_path(RDMA_CM))
+        ):
+            host.keep_output(["modprobe", "rdma_cm"])
+        work = survey(host, now, kept)
+        if options.whole or options.spare_jobs:
+            refuse(host, work, options.spare_jobs, options.resident)
+    except (Failure, Unreadable) as error:
         print(f"{error}; nothing was changed", file=sys.stderr)
         return 1
-    status = 0
-    for name, port in ports.items():
-        steps = (port.set_qos, port.set_congestion_control, port.set_tos, port.set_interface)
-        for step in steps if port.netdev else ():
-            try:
-                step()
-            except (Failure, OSError) as error:  # the other settings and ports are still worth having
-                print(f"{name}: {error}", file=sys.stderr)
-                status = 1
-        print(f"{name}: {'changed' if port.changed else 'unchanged' if port.netdev else 'not there yet'}", flush=True)
-    return status
+    for name in now:
+        if name not in work:
+            print(f"{name}: not there yet", flush=True)
+            continue
+        each = work[name]
+        if not options.check:
+            carry_out(host, each)
+        for error in filter(None, (each.objection, *each.errors)):
+            print(f"{name}: {error}", file=sys.stderr)
+        print(f"{name}: {'changed' if any(each.steps) else 'unchanged'}", flush=True)
+    return int(any(each.objection or each.errors for each in work.values()))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ argument_specs:
         description: What is set now, in the same form. By default, all of `roce_nics`.
         type: dict
       roce_interrupt:
-        description: Change PFC, which restarts the link, or lower the MTU, even of a NIC that a program has open.
+        description: Make a change that restarts the link or lowers the MTU, even of a NIC that a program has open.
         type: bool
         default: false
       roce_resident_programs:

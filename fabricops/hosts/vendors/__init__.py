@@ -1,0 +1,1 @@
+"""NIC vendors behind one interface: `table` says who made a NIC, and a module for each reads and sets its ports."""
