@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from fabricops.adopt.survey import commonest, legal_name, stem
-from fabricops.hosts.nics.locate import INTERFACES, PCI_DEVICES, RDMA_DEVICES, Location, locate
-from fabricops.hosts.nics.ports import parse_rate, parse_state, port_guid
+from fabricops.hosts.firmware.parse import parse_version
+from fabricops.hosts.nics.locate import PCI_DEVICES, RDMA_DEVICES, Location, locate
+from fabricops.hosts.nics.ports import interface_gbps, parse_rate, parse_state, port_guid
+from fabricops.hosts.vendors.table import board_of, is_iwarp, vendor_of
 from fabricops.infiniband.subnet.naming import host_and_nic, own_nic_name
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.sections.cabling import End
@@ -25,12 +28,19 @@ Slot = tuple[str, int]
 
 
 class HostPort(NamedTuple):
-    """`rate_gbps` is None without a link. `slot` is the same on all hosts of a kind: PCI address, else device name."""
+    """`rate_gbps` is None without a link. `slot` is the same on all hosts of a kind: PCI address, else device name.
+
+    `kind` is that of the fabrics that it can join, or `iwarp`.
+    """
 
     at: Location
     slot: Slot
-    ethernet: bool
+    kind: str
     rate_gbps: float | None
+
+    @property
+    def ethernet(self) -> bool:
+        return self.kind == "roce"
 
     def nic(self, name: str, fabric: str) -> Nic:
         if self.slot[0] == self.at.device:
@@ -39,7 +49,7 @@ class HostPort(NamedTuple):
 
     @property
     def guid(self) -> int | None:
-        return None if self.ethernet else known(lambda: port_guid(self.at.evidence, self.at.port_folder))
+        return None if self.kind != "infiniband" else known(lambda: port_guid(self.at.evidence, self.at.port_folder))
 
     @property
     def word(self) -> str | None:
@@ -49,9 +59,13 @@ class HostPort(NamedTuple):
 
     @property
     def bond(self) -> str | None:
-        master = known(lambda: self.at.evidence.maybe_link(f"{INTERFACES}/{self.at.netdev}/bonding_slave"))
-        link = master and known(lambda: self.at.evidence.maybe_link(f"{INTERFACES}/{self.at.netdev}/master"))
-        return link.rpartition("/")[2] if link else None
+        return known(lambda: self.at.bond)
+
+    @property
+    def board(self) -> tuple[str, str] | None:
+        """Its kind of board, and a firmware version that intent can name. EFA's is the cloud's, and always reads 0."""
+        name, version = known(lambda: board_of(self.at)), self.text("fw_ver") or ""
+        return (name, version) if name and self.kind != "efa" and known(lambda: parse_version(version)) else None
 
     def text(self, name: str) -> str | None:
         return known(lambda: self.at.evidence.text(f"{self.at.folder}/{name}").strip())
@@ -64,9 +78,12 @@ def known(read: Callable[[], T]) -> T | None:
     return None
 
 
-def host_ports(snapshot: Snapshot) -> dict[End, HostPort]:
+def host_ports(snapshot: Snapshot, kinds: Collection[str] = ("infiniband", "roce")) -> dict[End, HostPort]:
     """Each port under the name that its device has on most hosts of its kind, since a lost card renumbers the rest."""
-    found = {host: {port.slot: port for port in _ports(snapshot.evidence(host))} for host in snapshot.devices}
+    found = {
+        host: {port.slot: port for port in _ports(snapshot.evidence(host)) if port.kind in kinds}
+        for host in snapshot.devices
+    }
     groups: dict[tuple[str, frozenset[Slot]], list[str]] = defaultdict(list)
     for host, own in found.items():
         groups[stem(host), frozenset(own)].append(host)
@@ -98,7 +115,8 @@ def _ports(evidence: Evidence) -> Iterator[HostPort]:
         addresses: list[str | None] = [*functions[device]] or [None]
         for address in addresses:
             with suppress(Unreadable, Inapplicable):
-                yield _port(Location(evidence, device, number, address))
+                at = Location(evidence, device, number, address)
+                yield from [_port(at)] if known(partial(getattr, at, "is_cable")) is not False else []
 
 
 def _port(at: Location) -> HostPort:
@@ -106,5 +124,8 @@ def _port(at: Location) -> HostPort:
     up = parse_state(text(f"{at.port_folder}/state")) != "DOWN"
     rate = parse_rate(text(f"{at.port_folder}/rate")).gbps if up else None
     ethernet = text(f"{at.port_folder}/link_layer").strip() == "Ethernet"
+    if ethernet and up:
+        rate = known(lambda: interface_gbps(at)) or rate
+    kind = vendor_of(at).fabric or ("iwarp" if is_iwarp(at) else "roce" if ethernet else "infiniband")
     pci = known(lambda: at.pci or "")
-    return HostPort(at, (pci or at.device, at.port), ethernet, rate)
+    return HostPort(at, (pci or at.device, at.port), kind, rate)

@@ -15,7 +15,7 @@ def entries_of(text: str, what: str) -> Iterator[Any]:
     """A program's JSON. Whatever the block trips over in it is unreadable."""
     try:
         yield json.loads(text)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise Unreadable(f"{text[:60]!r} is not the JSON of `{what}`") from None
 
 

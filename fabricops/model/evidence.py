@@ -109,14 +109,16 @@ class Evidence:
         found: list[str] | None = self._lookup("listings", path)
         return found
 
-    def hint(self, section: str, key: str) -> Any:
-        """One of the `files`, `links` or `listings`; None also where it is unreadable, or was never recorded.
+    def hint(self, section: str, key: str, lenient: bool = False) -> Any:
+        """One of the `files`, `links` or `listings`, which older releases did not read: None where none was recorded.
 
-        This is for what refines an answer, and for what older releases did not read. No verdict may rest on the None.
+        With `lenient` it is also None where it could not be read, for a file that drivers refuse to show.
         """
         try:
             return self._lookup(section, key)
         except Unreadable:
+            if key in self.record.get(section, ()) and not lenient:
+                raise
             return None
 
     def maybe_run(self, argv: Sequence[str]) -> Output | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fabricops.model.evidence import Unreadable
 
-_VERSION = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})+")
+_VERSION = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})+(-[a-z]-[0-9]{1,9}(-[a-z0-9]{1,9})*)?")
 _FLINT_FIELD = re.compile(r"^(FW Version|FW Version\(Running\)|PSID):[ \t]+(\S+)[ \t\r]*$", re.MULTILINE)
 _HEADER = re.compile(r"^Configurations:\s+Default\s+Current\s+Next Boot\s*$", re.MULTILINE)
 _ROW = re.compile(r"^\*?[ \t]*(RO)?[ \t]+([A-Z][\w\[\]]*)[ \t]+(\S+)[ \t]+(\S+)[ \t]+(\S+)[ \t\r]*\n", re.MULTILINE)
@@ -29,10 +29,10 @@ class Setting(NamedTuple):
 
 
 def parse_version(text: str) -> tuple[int, ...]:
-    """Tools pad a version's parts differently, so versions are compared as numbers."""
+    """Tools pad a version's parts differently, so versions are compared as numbers. Pollara's is like 1.117.1-a-7."""
     if not _VERSION.fullmatch(text.strip()):
         raise Unreadable(f"{text[:60]!r} is not a firmware version")
-    return tuple(map(int, text.split(".")))
+    return tuple(int(part, 10 if part.isdigit() else 36) for part in re.split("[.-]", text.strip()))
 
 
 def parse_flint(text: str) -> Flash:

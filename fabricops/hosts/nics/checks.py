@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 
 from fabricops.hosts.nics.locate import INTERFACES, PCI_DEVICES, RDMA_DEVICES, locate, selector
-from fabricops.hosts.nics.ports import parse_physical_state, parse_rate, parse_state, port_guid
-from fabricops.hosts.nics.reads import DEVICES_LATER, DRIVER_STATES
+from fabricops.hosts.nics.ports import interface_gbps, parse_physical_state, parse_rate, parse_state, port_guid
+from fabricops.hosts.nics.reads import DEVICES_LATER, DRIVER_STATES, OTHER_DRIVER_STATES
 from fabricops.hosts.nics.targets import DeclaredNic, NicTarget, each_declared_nic, each_nic
+from fabricops.hosts.vendors.table import EFA, is_iwarp, vendor_named, vendor_of
 from fabricops.model.check import check
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
-from fabricops.model.finding import Explains, Outcome, expect, failed, passed, unknown, warned
+from fabricops.model.finding import Explains, Outcome, expect, failed, passed, skipped, unknown, warned
 
 _BOOT_GRACE_S = 180
-_LINK_LAYERS = {"infiniband": "InfiniBand", "roce": "Ethernet"}
+_LINK_LAYERS = {"infiniband": "InfiniBand", "roce": "Ethernet", "omni-path": "InfiniBand", "efa": "Unknown"}
+_NOT_CHECKED = {
+    "omni-path": ("cabling", "fabric manager", "partitions", "switches"),
+    "efa": ("cabling", "switches", "link errors", "security groups"),
+}
 
 
 def _just_booted(evidence: Evidence, grace_s: float) -> str | None:
@@ -27,7 +33,8 @@ def _just_booted(evidence: Evidence, grace_s: float) -> str | None:
 
 def _reloading(evidence: Evidence) -> str | None:
     with contextlib.suppress(Unreadable, Inapplicable):
-        if any(evidence.maybe_text(path) in ("coming", "going") for path in DRIVER_STATES):
+        states = [*map(evidence.maybe_text, DRIVER_STATES), *(evidence.hint("files", p) for p in OTHER_DRIVER_STATES)]
+        if "coming" in states or "going" in states:
             return "the driver is being reloaded"
         if evidence.note(DEVICES_LATER) != (evidence.maybe_listing(RDMA_DEVICES) or []):
             return "devices came or went while the host was read"
@@ -43,7 +50,7 @@ def nic_present(target: DeclaredNic, *, boot_grace_s: float = _BOOT_GRACE_S) -> 
 
     Why: a card whose firmware crashed, or that left the bus, shows no error anywhere; it is simply not listed.
 
-    Next: look for mlx5_core in the kernel's log; power cycle the host; replace the card if it happens again.
+    Next: look for the card in the kernel's log; power cycle the host; replace the card if it happens again.
     """
     nic, evidence = target.nic, target.evidence
     at = locate(evidence, selector(nic))
@@ -61,9 +68,11 @@ def nic_present(target: DeclaredNic, *, boot_grace_s: float = _BOOT_GRACE_S) -> 
     expected = f"RDMA device at {nic.pci}"
     if evidence.maybe_link(f"{PCI_DEVICES}/{nic.pci}") is None:
         return failed(expected, "not on the PCI bus", "power cycle the host; reseat or replace the card if it recurs")
-    if evidence.maybe_link(f"{PCI_DEVICES}/{nic.pci}/driver") is None:
-        return failed(expected, "no driver is bound", "look for mlx5_core in the kernel's log; power cycle the host")
-    return failed(expected, "no RDMA device", "load the RDMA driver (mlx5_ib), and read the kernel's log")
+    driver = evidence.maybe_link(f"{PCI_DEVICES}/{nic.pci}/driver")
+    if driver is None:
+        return failed(expected, "no driver is bound", "look for its address in the kernel's log; power cycle the host")
+    module = vendor_named(driver.rpartition("/")[2]).rdma_driver
+    return failed(expected, "no RDMA device", f"load the RDMA driver ({module}), and read the kernel's log")
 
 
 @check("nic.identity", over=each_nic)
@@ -94,6 +103,8 @@ def nic_guid(target: NicTarget) -> Outcome | None:
 
     Next: on the hypervisor, `ip link set PF vf N node_guid GUID port_guid GUID`; then bind the function again.
     """
+    if vendor_of(target.at) is EFA:
+        return skipped("EFA devices have no GUID")
     guid = target.device_text("node_guid")
     if len(guid) != 19 or guid.strip("0123456789abcdef:"):
         raise Unreadable(f"{guid[:60]!r} is not a GUID")
@@ -105,23 +116,39 @@ def nic_guid(target: NicTarget) -> Outcome | None:
 
 
 @check("link.layer", over=each_nic, vital=True)
-def link_layer(target: NicTarget) -> Outcome:
-    """A port speaks its fabric's protocol: InfiniBand or Ethernet.
+def link_layer(target: NicTarget) -> Iterator[Outcome]:
+    """A port speaks its fabric's protocol: InfiniBand, RoCE, Omni-Path or EFA.
 
-    Reads: the port's `link_layer` in sysfs. Its rate cannot tell: Ethernet ports also print InfiniBand's speeds.
+    Reads: the port's `link_layer` in sysfs, its driver, and whether its device is an iWARP one. Its rate cannot tell:
+    Ethernet ports also print InfiniBand's speeds. On Omni-Path and EFA, it lists what is not checked as skipped.
 
     Why: a card that can do both never comes up in the wrong mode, and a new one comes in the factory's.
 
     Next: set `LINK_TYPE_P1` under `firmware.settings` in intent, and apply it.
     """
+    kind, vendor = target.fabric.kind, vendor_of(target.at)
+    symptoms = ("link.*", "nic.identity", "roce.*", "address.*", "route.*", "partition.*", "cable.*")
+    explains = Explains(symptoms, (str(target.subject),))
+    if (kind in _NOT_CHECKED or vendor is EFA) and target.at.driver and vendor.fabric != kind:
+        fix = f"put it on a fabric of `kind: {vendor.fabric}`" if vendor.fabric else "correct its `fabric` in intent"
+        yield failed(f"a NIC for {kind}", f"one of {target.at.driver}", fix, explains=explains)
+    elif kind == "roce" and is_iwarp(target.at):
+        command = f"devlink dev param set pci/{target.at.pci} name enable_roce value true cmode runtime"
+        fix = f"on Intel's cards, run `{command}`, after setting enable_iwarp to false in the same way"
+        yield failed("RoCE", "iWARP", fix, explains=explains)
+    else:
+        yield _layer(target, explains)
+        yield from (skipped(f"on {kind}, only hosts are checked", item=name) for name in _NOT_CHECKED.get(kind, ()))
+
+
+def _layer(target: NicTarget, explains: Explains) -> Outcome:
     wanted, layer = _LINK_LAYERS[target.fabric.kind], target.port_text("link_layer")
     if layer == wanted:
         return passed(layer, expected=wanted)
-    if layer not in _LINK_LAYERS.values():
+    if layer not in ("InfiniBand", "Ethernet"):
         raise Unreadable(f"{layer[:60]!r} is not a link layer")
     fix = f"set LINK_TYPE_P{target.nic.port} to {'ETH' if wanted == 'Ethernet' else 'IB'}, and reset the drained card"
-    symptoms = ("link.*", "nic.identity", "roce.*", "address.*", "route.*", "partition.*", "cable.*")
-    return failed(wanted, layer, fix, explains=Explains(symptoms, (str(target.subject),)))
+    return failed(wanted, layer, fix, explains=explains)
 
 
 def _is_bond_member(target: NicTarget) -> bool:
@@ -185,8 +212,9 @@ def _its_cable(target: NicTarget) -> str:
 def link_rate(target: NicTarget) -> Outcome | None:
     """A port that has a link runs at the intended rate, and so at its full width.
 
-    Reads: the port's `rate` in sysfs. A port that is down shows a stale rate, which is not judged. A bond's RDMA
-    device shows one member's rate, so the speed of the bond or of the declared member is read instead.
+    Reads: the port's `rate` in sysfs. A port that is down shows a stale rate, which is not judged. On RoCE the
+    interface's `speed` counts, since mlx5 gives 40 Gb/s for a link mode that the kernel does not know. For a bond's
+    RDMA device it is the speed of the declared member, or of the bond.
 
     Why: a link that trained a generation lower, or on fewer lanes, halves every collective and logs no error.
 
@@ -197,6 +225,8 @@ def link_rate(target: NicTarget) -> Outcome | None:
         return None
     text = target.port_text("rate")
     gbps = parse_rate(text).gbps
+    if target.fabric.kind == "roce" and (own := interface_gbps(target.at)):
+        gbps, text = own, f"{target.at.netdev}/speed is {own * 1000:.0f}"
     if _is_bond_member(target) or (target.at.bonded and gbps != wanted):
         name = "speed" if _is_bond_member(target) else "master/speed"
         speed = _interface_text(target, name)

@@ -16,10 +16,12 @@ _PRODUCTS = ("Virtual Machine", "KVM", "OpenStack", "Google Compute Engine")
 
 def is_guest(evidence: Evidence) -> bool:
     """An x86 processor tells for certain. On others, the machine's maker does."""
-    processor = evidence.hint("files", _PROCESSOR) or ""
+    processor = evidence.hint("files", _PROCESSOR, lenient=True) or ""
     if processor.startswith("cpu:type:x86"):
         return _HYPERVISOR in processor.strip().split(",")
-    maker, product = (evidence.hint("files", f"{_DMI}/{name}") or "" for name in ("sys_vendor", "product_name"))
+    maker, product = (
+        evidence.hint("files", f"{_DMI}/{name}", lenient=True) or "" for name in ("sys_vendor", "product_name")
+    )
     if maker == "Amazon EC2":
         return ".metal" not in product
     return maker.startswith(_MAKERS) or product.startswith(_PRODUCTS)

@@ -28,7 +28,7 @@ class LiveFiles:
     def __init__(self, root: str = "") -> None:
         self._root = root
 
-    def hint(self, section: str, path: str) -> Any:
+    def hint(self, section: str, path: str, lenient: bool = False) -> Any:
         path = self._root + path
         try:
             if section == "listings":
@@ -86,7 +86,9 @@ class Location:
         names = self.evidence.maybe_listing(folder) or []
         # A second port, IPoIB's children and switchdev's representors share a function with the uplink.
         if len(names) > 1:
-            names = [name for name in names if not _is_representor(hint("files", f"{folder}/{name}/phys_port_name"))]
+            names = [
+                name for name in names if not _is_representor(hint("files", f"{folder}/{name}/phys_port_name", True))
+            ]
         if len(names) == 1 and len(hint("listings", f"{self.folder}/ports") or ()) <= 1:
             return names[0]
         if self.gid_interface in names or not names:
@@ -100,7 +102,19 @@ class Location:
     @property
     def gid_interface(self) -> str | None:
         """The interface that RoCE's first GID belongs to: the port's own, or its bond. InfiniBand has none."""
-        return self.evidence.hint("files", f"{self.port_folder}/gid_attrs/ndevs/0") or None
+        return self.evidence.hint("files", f"{self.port_folder}/gid_attrs/ndevs/0", True) or None
+
+    @property
+    def is_cable(self) -> bool:
+        """False for a device that only manages a port's planes, and for a port that only stands for a function."""
+        hint, function = self.evidence.hint, f"{PCI_DEVICES}/{self.pci}"
+        if self.pci is None:
+            return ".sf." not in (_name(hint("links", f"{self.folder}/device")) or "")
+        devices = hint("listings", f"{function}/infiniband") or [self.device]
+        if self.device not in _carrying_data(self.evidence, self.pci, devices):
+            return False
+        ethernet = (hint("files", f"{self.port_folder}/link_layer") or "").strip() == "Ethernet"
+        return not (self.port > 1 and ethernet and hint("listings", f"{function}/net") and self.netdev is None)
 
     @cached_property
     def bond(self) -> str | None:
@@ -174,7 +188,7 @@ def locate_here(wanted: Mapping[str, Any], root: str = "") -> Location | None:
     return locate(files, wanted)
 
 
-def carrying_data(evidence: Evidence, pci: str, devices: list[str]) -> list[str]:
+def _carrying_data(evidence: Evidence, pci: str, devices: list[str]) -> list[str]:
     """A function's devices, less those that only carry management packets to a port's planes and have no verbs."""
     if len(devices) < 2:
         return devices
@@ -194,9 +208,9 @@ def _devices(evidence: Evidence) -> list[str]:
 def _by_pci(evidence: Evidence, pci: str) -> str | None:
     names = evidence.maybe_listing(f"{PCI_DEVICES}/{pci}/infiniband")
     if names:
-        return carrying_data(evidence, pci, names)[0]
+        return _carrying_data(evidence, pci, names)[0]
     addresses = {name: Location(evidence, name, 1, None).pci for name in _devices(evidence)}
-    found = carrying_data(evidence, pci, [name for name, address in addresses.items() if address == pci])
+    found = _carrying_data(evidence, pci, [name for name, address in addresses.items() if address == pci])
     if not found and not any(addresses.values()) and evidence.maybe_listing(PCI_DEVICES) is None:
         evidence.require_live(PCI_DEVICES)
     return found[0] if found else _shared(evidence, pci, addresses)
@@ -231,7 +245,7 @@ def _by_name(evidence: Evidence, wanted: Mapping[str, Any]) -> str | None:
     if found := next((str(name) for name in described if name in devices), None):
         return found
     for name in devices:
-        words = (evidence.hint("files", f"{RDMA_DEVICES}/{name}/node_desc") or "").split()
+        words = (evidence.hint("files", f"{RDMA_DEVICES}/{name}/node_desc", True) or "").split()
         if " ".join(words[1:]) in described:
             return name
     for name in devices:  # raises for a description that could not be read, which may be the one

@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from fabricops.hosts.nics.locate import INTERFACES, Location
 from fabricops.model.evidence import Evidence, Unreadable
 
 _STATE = re.compile(r"\d+: (\S.*)")
@@ -44,6 +45,16 @@ def parse_rate(text: str) -> Rate:
     if not match:
         raise Unreadable(f"{text[:60]!r} is not a port rate")
     return Rate(float(match[1]), int(match[2]), match[3] or "SDR")
+
+
+def interface_gbps(at: Location) -> float | None:
+    """The speed of a card's Ethernet interface; None without a link, or where it was not read."""
+    speed = at.evidence.hint("files", f"{INTERFACES}/{at.netdev}/speed") if at.pci and at.netdev else None
+    if speed is None or speed.strip() == "-1":
+        return None
+    if not re.fullmatch("[0-9]{1,9}", speed.strip()):
+        raise Unreadable(f"{speed[:60]!r} is not the speed of an interface")
+    return int(speed) / 1000 or None
 
 
 def port_guid(evidence: Evidence, port_folder: str) -> int:

@@ -10,6 +10,7 @@ import time
 
 from fabricops.hosts.nics.locate import INTERFACES, PCI_DEVICES, RDMA_DEVICES, locate
 from fabricops.hosts.reading import by_node_type, selectors
+from fabricops.hosts.vendors.table import NVIDIA, vendor_of
 from fabricops.probe.recorder import attempt
 
 TYPE_CHECKING = False
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from fabricops.probe.recorder import Recorder
 
 DRIVER_STATES = ("/sys/module/mlx5_core/initstate", "/sys/module/mlx5_ib/initstate")
+OTHER_DRIVER_STATES = tuple(f"/sys/module/{name}/initstate" for name in ("bnxt_en", "bnxt_re", "ionic", "ionic_rdma"))
+DEVICE_NODES = "/dev/infiniband"
 DRIVER_TAINT = "/sys/module/mlx5_core/taint"
 VENDOR_STACK = "/usr/bin/ofed_info"
 DEVICES_LATER = "RDMA devices a moment later"
@@ -52,7 +55,9 @@ def read(host: Recorder, parameters: dict[str, Any]) -> None:
                 host.maybe_link(f"{PCI_DEVICES}/{nic['pci']}")
                 host.maybe_link(f"{PCI_DEVICES}/{nic['pci']}/driver")
     for bond in parameters["bonds"]:
-        host.keep(f"{INTERFACES}/{bond}", ["bonding/slaves"])
+        host.keep(f"{INTERFACES}/{bond}", ["bonding/slaves", "bonding/mode", "bonding/ad_aggregator"])
+    with attempt():
+        host.maybe_listing(DEVICE_NODES)
     with attempt():
         if host.maybe_link(VENDOR_STACK):
             host.maybe_text(DRIVER_TAINT)
@@ -70,8 +75,23 @@ def _read_nic(host: Recorder, nic: dict[str, Any], at: Location, in_bond: bool) 
             host.maybe_link(f"/dev/infiniband/{name}")
     with attempt():
         host.maybe_link(f"{at.folder}/device/physfn")
+    with attempt():
+        _read_vendors_own(host, at, nic["roce"])
     if at.netdev and (at.bonded or in_bond):
-        host.keep(f"{INTERFACES}/{at.netdev}", ["operstate", "speed", "master/speed", "bonding_slave/mii_status"])
+        names = ["operstate", "speed", "master/speed", "bonding_slave/mii_status", "bonding_slave/ad_aggregator_id"]
+        host.keep(f"{INTERFACES}/{at.netdev}", names)
+    elif at.netdev and nic["roce"]:
+        host.keep(f"{INTERFACES}/{at.netdev}", ["speed"])
+
+
+def _read_vendors_own(host: Recorder, at: Location, roce: bool) -> None:
+    vendor = vendor_of(at)
+    if vendor is not NVIDIA:
+        host.keep(at.folder, ["node_type", "device/vendor", "device/device"])
+    if vendor.fabric == "omni-path":
+        host.maybe_listing("/dev")
+    elif not roce:
+        host.maybe_listing(f"{at.folder}/device/infiniband_mad")
 
 
 def _look_again(host: Recorder) -> None:
@@ -82,6 +102,6 @@ def _look_again(host: Recorder) -> None:
         folder = host.local_path(RDMA_DEVICES)
         return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
 
-    host.keep("", [path[1:] for path in DRIVER_STATES])
+    host.keep("", [path[1:] for path in (*DRIVER_STATES, *OTHER_DRIVER_STATES)])
     host.maybe_listing(RDMA_DEVICES)
     host.keep_note(DEVICES_LATER, later)

@@ -199,7 +199,7 @@ class BroadcomPort(RocePort):
     @property
     def _keeps_own_marks(self) -> bool:
         """Older firmware does not follow the APP table, and has to be told the priorities and DSCPs again."""
-        info = self.evidence.hint("files", f"{_DEBUG}/{self.at.device}/info") or ""
+        info = self.evidence.hint("files", f"{_DEBUG}/{self.at.device}/info", lenient=True) or ""
         return bool(re.search(r"fw_service_prof_type_sup\s*:\s*0\b", info))
 
     @cached_property

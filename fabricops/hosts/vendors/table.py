@@ -80,3 +80,17 @@ def vendor_named(driver: str | None) -> Vendor:
 
 def vendor_of(at: Location) -> Vendor:
     return vendor_named(at.driver)
+
+
+def board_of(at: Location) -> str:
+    """What intent calls a kind of card: its `board_id`, or without one its PCI ids, such as `1dd8:1002`."""
+    evidence, path = at.evidence, f"{at.folder}/board_id"
+    if vendor_of(at) is NVIDIA or (evidence.maybe_text(path) or "").strip():
+        return evidence.text(path).strip()
+    return ":".join(f"{evidence.integer(f'{at.folder}/device/{name}'):04x}" for name in ("vendor", "device"))
+
+
+def is_iwarp(at: Location) -> bool:
+    """Intel's and Chelsio's cards may speak iWARP, which looks like RoCE in all but the device's type."""
+    known = vendor_of(at) in (NVIDIA, BROADCOM, POLLARA)
+    return not known and "RNIC" in (at.evidence.hint("files", f"{at.folder}/node_type") or "")

@@ -82,7 +82,7 @@ def users(host: Recorder, port: RocePort, resident: list[str]) -> list[str]:
         with contextlib.suppress(OSError):
             if os.readlink(descriptor) in files:
                 pid = descriptor.split("/")[-3]
-                found[pid] = host.hint("files", f"/proc/{pid}/comm")
+                found[pid] = host.hint("files", f"/proc/{pid}/comm", lenient=True)
     return jobs_among(found.items(), resident)
 
 
