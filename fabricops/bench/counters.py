@@ -18,7 +18,7 @@ from fabricops.switches.reading import switch_state
 
 Reading = dict[End, dict[str, int]]
 
-# ibqueryerrors lists no counter that is zero.
+# No counter that is zero is kept.
 _OF_SUBNET = (*switch_counters.ERRORS, *switch_counters.FLAPS, switch_counters.DISCARDS, switch_counters.WAITS)
 
 

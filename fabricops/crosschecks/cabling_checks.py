@@ -13,12 +13,14 @@ from fabricops.infiniband.subnet.naming import NamedSubnet, name_subnet
 from fabricops.model.check import check
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import FabricTarget, Facts, each_fabric
-from fabricops.model.finding import Explains, Loss, Outcome, Status, Subject, failed
+from fabricops.model.finding import Explains, Loss, Outcome, Status, Subject, failed, skipped
 from fabricops.model.scope import DRIFT
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.site import Fabric
 from fabricops.topology.cabling import CablingComparison, Kind, Verdict, unplanned_outcome
 from fabricops.topology.reach import Reach
+
+_OF_TRAFFIC = ("switch.errors frames", "switch.discards", "switch.watchdog", "switch.pauses", "path.lossless")
 
 
 def _subnet(facts: Facts, fabric: str) -> NamedSubnet:
@@ -86,7 +88,10 @@ def cable_peer(target: CablingTarget) -> Iterator[Outcome]:
 
 
 def _with_symptoms(target: CablingTarget, verdict: Verdict, outcome: Outcome) -> Outcome:
-    """The other cable of a swap; and, between switches, a routing engine that rejects the tree as it is cabled."""
+    """The other cable of a swap; and, between switches, a routing engine that rejects the tree as it is cabled.
+
+    A link between switches that is down also explains what its ports counted as it went, but for flaps.
+    """
     cable, subjects = verdict.cable, []
     if verdict.kind not in (Kind.SWAPPED, Kind.CROSSED, Kind.MISPLACED, Kind.MISSING) or outcome.explains:
         return outcome
@@ -97,13 +102,18 @@ def _with_symptoms(target: CablingTarget, verdict: Verdict, outcome: Outcome) ->
         outcome = outcome._replace(evidence=f"swapped with {other.a}, which is cabled to {seen.get(other.a)}")
     if verdict.kind is not Kind.CROSSED and cable.a.chassis in target.fabric.switches:
         subjects.append(target.fabric.name)
-    return outcome._replace(explains=Explains(("cable.peer", "sm.routing"), subjects) if subjects else None)
+    checks: tuple[str, ...] = ("cable.peer", "sm.routing")
+    if subjects and verdict.kind is Kind.MISSING and seen.keys().isdisjoint(cable[:2]):
+        checks, subjects = ("sm.routing", *_OF_TRAFFIC), [*subjects, str(cable.a), str(cable.b)]
+    return outcome._replace(explains=Explains(checks, subjects) if subjects else None)
 
 
 def _judged(target: CablingTarget, verdict: Verdict) -> Outcome | None:
     cable, seen = verdict.cable, target.comparison.seen
     if verdict.kind is Kind.RIGHT:
         return verdict.outcome()
+    if verdict.kind in (Kind.UNNAMED, Kind.UNREAD) and (left_out := target.reach.left_out(cable)):
+        return skipped(f"{left_out} is not part of this run, and only it can tell which of its ports this is")
     if any(end.chassis in target.missing or end.device in target.missing for end in (cable.a, cable.b)):
         # A NIC that was moved off its dead leaf is still in the wrong place.
         moved = verdict.kind is Kind.MISPLACED and cable.a in seen and seen[cable.a].chassis in target.fabric.switches

@@ -57,8 +57,9 @@ def path_capacity(target: FabricTarget) -> Iterator[Outcome]:
         fix = f"mend the links above {compress(each.part.leaves)}, or leave its nodes out of the job"
         observed = f"{int(each.percent + _ROUNDING)}%" if each.percent else "no path"
         yield failed(expected if each.spans else "some path", observed, fix, **_place(fabric, each))
-    unfit = {name for each in short for name in each.nodes}
-    rest = {name: rails for name, rails in job.items() if name not in unfit}
+    held_back = {name for each in short for name in each.nodes}
+    held_back.update(name for finding in facts.findings if finding.blocks for name in finding.affects)
+    rest = {name: rails for name, rails in job.items() if name not in held_back}
     doubted = list(_short(target, rest, between, losses)) if len(known) < len(losses) else []
     for each in doubted:
         reason = f"only {int(each.percent + _ROUNDING)}% of the planned bandwidth is over parts that could be read"

@@ -51,7 +51,7 @@ class Loss(NamedTuple):
     Drift fails such an outcome, and pre-flight warns and counts it towards `path.capacity`; it does so for a pass
     too, as of a link that is disabled on purpose. A NIC's own cable or leaf is never mere capacity, and still fails.
     `share` is how much of the planned rate is gone, and `at` names the parts where they are not the subject. The
-    engine fills in the rest: whether the part was merely `unread`, and the nodes `beneath` it.
+    engine fills in the nodes `beneath` it, and takes an `unknown` on a switch or an uplink for an `unread` loss.
     """
 
     share: float = 1.0

@@ -83,7 +83,11 @@ class Recorder(Evidence):
         self.record["commands"][" ".join(argv)] = found
 
     def keep_outputs(
-        self, commands: Iterable[Sequence[str]], at_once: int = 4, timeout_s: float = COMMAND_TIMEOUT_S
+        self,
+        commands: Iterable[Sequence[str]],
+        at_once: int = 4,
+        timeout_s: float = COMMAND_TIMEOUT_S,
+        wanted: Callable[[str], str] | None = None,
     ) -> None:
         """Record many commands, a few at a time."""
         import threading
@@ -93,7 +97,7 @@ class Recorder(Evidence):
         def work() -> None:
             with contextlib.suppress(IndexError):
                 while True:
-                    self.keep_output(waiting.pop(), timeout_s)
+                    self.keep_output(waiting.pop(), timeout_s, wanted)
 
         workers = [threading.Thread(target=work, daemon=True) for _ in range(min(at_once, len(waiting)))]
         for worker in workers:

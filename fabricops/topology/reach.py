@@ -64,6 +64,11 @@ class Reach:
             return self.below(a) | self.below(b)
         return self.below(min(a, b, key=self.tier))
 
+    def left_out(self, cable: Cable) -> str | None:
+        """The device at one of a cable's ends that a narrowed run does not read."""
+        devices = () if self._scope.whole else (cable.a.chassis, cable.b.chassis)
+        return next((name for name in devices if name not in self._nodes and name not in self._switches), None)
+
     def has_cable(self, cable: Cable) -> bool:
         """A run narrowed to nodes judges the cables between them; one narrowed to switches, all of theirs."""
         if self._scope.whole or cable.a.device in self._nodes:

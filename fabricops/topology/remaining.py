@@ -42,7 +42,7 @@ class JobTree:
 
     def __init__(self, planned: Capacities, leaves: Collection[str]) -> None:
         self._leaves = frozenset(leaves)
-        used = self._leaves.union(*Crossings(planned, self._leaves, self._leaves).depth)
+        self.switches = used = self._leaves.union(*Crossings(planned, self._leaves, self._leaves).depth)
         self._peers = {name: [peer for peer in planned[name] if peer in used] for name in sorted(used)}
         self._tier = tier = tiers(self._peers, self._leaves)
         for peers in self._peers.values():

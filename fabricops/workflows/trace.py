@@ -12,6 +12,7 @@ from fabricops.engine.catalogue import built_in_checks
 from fabricops.engine.causes import SEVERITY
 from fabricops.engine.judge import judge
 from fabricops.engine.scope import select
+from fabricops.history.store import LATEST, SnapshotStore
 from fabricops.jobs.partition_checks import partition_shared
 from fabricops.jobs.settings import intended_settings, require_job
 from fabricops.model.check import check
@@ -19,12 +20,18 @@ from fabricops.model.errors import InputError
 from fabricops.model.facts import FabricTarget, Facts, each_fabric
 from fabricops.model.finding import Outcome, Report, Status, Subject, passed
 from fabricops.model.scope import PREFLIGHT
+from fabricops.model.snapshot import Snapshot
 from fabricops.workflows.workspace import Workspace
 
 # What decides whether the cabled path is there, and on InfiniBand what it does with the class.
 _OF_THE_PATH = [
     *("device.reachable", "nic.present", "link.*state", "link.*rate", "cable.*"),
     *("switch.present", "switch.alive", "switch.link"),
+]
+# What says that a port on it harms traffic.
+_OF_ITS_COUNTERS = [
+    *("link.errors", "link.flaps", "link.switch-*", "subnet.counters", "roce.pause-storm", "roce.lossy-traffic"),
+    *("switch.discards", "switch.watchdog", "switch.pauses", "switch.errors"),
 ]
 _OF_A_SUBNET = ("subnet.readable", "sm.master", "sm.sl2vl", "sm.vl-arbitration", "partition.job", "partition.keys")
 _VALUES = ("trust", "priority", "queue", "pfc", "ecn", "mtu")
@@ -44,7 +51,8 @@ def trace(
     scope = select(site, PREFLIGHT, nodes=[path.sender, path.receiver], switches=switches, fabric=fabric.name)
     scope = scope._replace(traffic_class=traffic_class)
     require_job(site, scope)
-    facts = Facts(site, scope, workspace.collect(scope))
+    snapshot = workspace.collect(scope)
+    facts = Facts(site, scope, snapshot, _baseline(workspace, snapshot))
     tos = fabric.qos.tos if tos is None and fabric.qos else tos
     dscp = None if tos is None else tos >> 2
     report = _judge(facts, path, dscp, keep_all)
@@ -65,6 +73,21 @@ def trace(
     return report._replace(extra={"trace": about})
 
 
+def _baseline(workspace: Workspace, snapshot: Snapshot) -> Snapshot | None:
+    """The one that `drift` and `preflight` keep. A live trace leaves one for the devices that have none."""
+    if workspace.snapshot not in (None, LATEST):
+        return None
+    store = SnapshotStore(workspace.state_dir)
+    try:
+        baseline = store.baseline(snapshot)
+        if workspace.snapshot is None:
+            store.keep(snapshot, good=False, complete=())
+    except InputError as error:
+        workspace.progress.say(f"warning: counters have no baseline: {error}")
+        return None
+    return baseline
+
+
 def _judge(facts: Facts, path: Route, dscp: int | None, keep_all: bool) -> Report:
     ends = list(dict.fromkeys(each.end for each in path.crossings))
 
@@ -75,7 +98,7 @@ def _judge(facts: Facts, path: Route, dscp: int | None, keep_all: bool) -> Repor
                 for outcome in passage(facts, path.fabric, end, dscp or 0).faults or (passed(),):
                     yield outcome._replace(subject=Subject(path.fabric.name, *end))
 
-    patterns = [*_OF_THE_PATH, *(_OF_A_SUBNET if dscp is None else ())]
+    patterns = [*_OF_THE_PATH, *_OF_ITS_COUNTERS, *(_OF_A_SUBNET if dscp is None else ())]
     checks = [each for each in built_in_checks() if any(fnmatchcase(each.id, pattern) for pattern in patterns)]
     report = judge(facts, keep_all=True, checks=[*checks, at_each_port, partition_shared._replace(over=each_fabric)])
     on_path = {(None, None), *ends, *((end.device, None) for end in ends)}

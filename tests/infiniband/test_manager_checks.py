@@ -108,9 +108,7 @@ def test_routing_from_before_the_last_election_is_no_evidence(subnet):
 @pytest.mark.parametrize(
     "trouble", [{"error": "absent"}, {"error": "timed out"}, [0, "\x00garbage", ""], [255, "", "can't open UMAD port"]]
 )
-@pytest.mark.parametrize(
-    "tool", ["ibnetdiscover", "sminfo", "sl2vl", "vlarb", "ibqueryerrors", "iblinkinfo", "saquery"]
-)
+@pytest.mark.parametrize("tool", ["ibnetdiscover", "sminfo", "sl2vl", "vlarb", "perfquery", "iblinkinfo", "saquery"])
 def test_a_tool_that_is_missing_denied_late_or_garbled_is_unknown(subnet, tool, trouble):
     subnet.answer(rf"\b{tool} ", trouble)
     assert {finding.status for finding in subnet.findings()} == {"unknown"}

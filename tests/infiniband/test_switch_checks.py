@@ -5,20 +5,24 @@ import re
 import pytest
 
 from fabricops.infiniband.subnet.counters import readers_without_baseline
+from tests.support.subnet import PORT
 
-ROUTES = {"leaf01": "0,1", "spine01": "0,1,21"}
+
+def query_of(subnet, switch, records=None):
+    """The command that read a switch's counters, and its ports."""
+    tables = (records or subnet.records)["sm1"]["notes"]["tables compute"]["value"]
+    [(lid, ports)] = [(lid, ports) for guid, lid, _, ports in tables["port counters"] if guid == subnet.guids[switch]]
+    return f"perfquery {PORT} {lid} {','.join(map(str, ports))}", ports
 
 
-def count(subnet, switch, ports, records=None):
-    """What ibqueryerrors prints of a switch, given each port's counters."""
-    guid, rows = subnet.guids[switch], ""
-    for port, counters in ports.items():
-        rows += f"   GUID {guid:#x} port {port}:{''.join(f' [{name} == {n}]' for name, n in counters.items())}\n"
-    text = f'Errors for {guid:#x} "{switch}"\n{rows}\n## Summary: 1 nodes checked, 1 bad nodes found\n'
-    text += f"##          41 ports checked, {len(ports)} ports have errors beyond threshold\n"
-    commands = (records or subnet.records)["sm1"]["commands"]
-    [command] = [each for each in commands if re.fullmatch(rf"ibqueryerrors .* {ROUTES[switch]}", each)]
-    commands[command] = [1, text, ""]
+def count(subnet, switch, ports, records=None, lost=()):
+    """What perfquery prints of a switch, given each port's counters."""
+    command, asked = query_of(subnet, switch, records)
+    text = ""
+    for port in (port for port in asked if port not in lost):
+        text += f"# Port counters: Lid 2 port {port} (CapMask: 0x1300)\n"
+        text += "".join(f"{name}:....{n}\n" for name, n in {"PortXmitWait": 0, **ports.get(port, {})}.items())
+    (records or subnet.records)["sm1"]["commands"][command] = [0, text, ""]
 
 
 def fall_back(subnet):
@@ -52,7 +56,7 @@ def test_a_first_reading_is_only_a_baseline(subnet):
 
 def test_a_baseline_from_before_the_subnet_was_up_is_to_be_replaced(subnet):
     assert readers_without_baseline(subnet.facts()) == set()
-    subnet.baseline["sm1"]["notes"]["tables compute"]["value"]["counters"] = []
+    subnet.baseline["sm1"]["notes"]["tables compute"]["value"]["port counters"] = []
     assert readers_without_baseline(subnet.facts()) == {"sm1"}
 
 
@@ -158,3 +162,43 @@ def test_a_host_s_cable_is_no_excuse_for_a_routing_fallback(subnet):
     subnet.intend('b: "leaf01:20"', 'b: "leaf01:19"')
     fall_back(subnet)
     assert subnet.verdicts() == ["fail cable.peer sm1:ib0", "fail sm.routing compute"]
+
+
+def test_a_port_that_gave_no_counters_is_unknown_and_holds_nobody_back(subnet):
+    count(subnet, "spine01", {1: {"SymbolErrorCounter": 5000}}, lost=[4])
+    assert subnet.verdicts("preflight") == ["fail link.switch-errors spine01:1", "unknown subnet.counters spine01:4"]
+    harmful, unread = subnet.findings("preflight")
+    assert ("take the link at spine01:1 out of service" in harmful.fix, unread.affects) == (True, ())
+
+
+def test_a_port_that_the_baseline_lacks_has_not_grown(subnet):
+    count(subnet, "spine01", {}, subnet.baseline, lost=[4])
+    count(subnet, "spine01", {4: {"SymbolErrorCounter": 5000}})
+    assert subnet.verdicts() == []
+    assert readers_without_baseline(subnet.facts()) == {"sm1"}
+
+
+def test_the_counters_of_an_earlier_release_are_a_baseline(subnet):
+    guid, record = subnet.guids["leaf01"], subnet.baseline["sm1"]
+    record["notes"]["tables compute"]["value"] = {"pkeys": [], "lanes": [], "counters": [[guid, "0,1"]]}
+    text = f"   GUID {guid:#x} port 2: [SymbolErrorCounter == 5000]\n## Summary: 1 nodes checked, 1 bad nodes found\n"
+    text += "##          41 ports checked, 1 ports have errors beyond threshold\n"
+    record["commands"][f"ibqueryerrors {PORT} --skip-sl --threshold-file /dev/null -D 0,1"] = [1, text, ""]
+    count(subnet, "leaf01", {2: {"SymbolErrorCounter": 5000}, 3: {"SymbolErrorCounter": 5000}})
+    assert subnet.verdicts() == ["fail link.switch-errors leaf01:3"]
+
+
+def test_a_routing_fallback_belongs_to_the_warning_of_the_cable_that_caused_it(subnet):
+    ends = rf'(?m)^.*({subnet.guids["spine01"]:x}"\[1\]|{subnet.guids["leaf01"]:x}"\[21\]).*\n'
+    subnet.answer("^ibnetdiscover", lambda text: re.sub(ends, "", text))
+    log = subnet.note("sm1", "log")
+    log[-1] = log[-1].replace("ftree", "minhop")
+    assert subnet.verdicts("preflight") == ["warn cable.peer leaf01:21"]
+    assert subnet.verdicts() == ["fail cable.peer leaf01:21"]
+    assert subnet.verdicts("preflight", nodes=["gpu001"]) == ["warn sm.routing compute"]
+
+
+@pytest.mark.parametrize("switch", ["leaf01", "spine02"])
+def test_a_run_that_is_narrowed_to_a_switch_faults_no_host(subnet, switch):
+    subnet.records = {name: record for name, record in subnet.records.items() if name.startswith("sm")}
+    assert subnet.verdicts(switches=[switch]) == []

@@ -23,10 +23,11 @@ RECORDING = Path(__file__).parents[1] / "infiniband" / "recorded" / "healthy.jso
 PORT = "-C mlx5_0 -P 1"
 _RECORDED = {
     "files": r"opensm|/ports/1/(sm_)?lid$",
-    "commands": r"^(ib|sminfo|smpquery|saquery)",
+    "commands": r"^(ib|sminfo|smpquery|saquery|perfquery)",
     "notes": r" compute$|/pkeys$",
 }
 _CHECKS = r"sm\.|subnet\.|partition\.|cable\.|switch\.(present|identity)|link\.(state|switch-)|device\.reachable"
+_CHECKS += r"|path\.capacity"
 
 
 class Subnet:

@@ -72,10 +72,10 @@ def test_a_job_with_another_traffic_class_leaves_the_lossless_class_at_its_nic(l
     }
 
 
-def test_a_spine_that_cannot_be_read_leaves_the_path_unproved(lab):
+def test_a_spine_that_cannot_be_read_is_lost_capacity(lab):
     with faulted(lab, "switch-hung", "spine02"):
         result = run(lab, "preflight", "--timeout", 20)
-    assert (result.status, result.json["unknown"]) == (3, "gpu[001-004]")
+    assert (result.status, result.json["fit"], result.json["degraded"]) == (0, "gpu[001-004]", "gpu[001-004]")
     assert result.findings() == [("device.reachable", "spine02")]
 
 

@@ -28,4 +28,4 @@ def command(
     from fabricops.workflows.trace import trace
 
     report = trace(workspace, sender, receiver, tos=tos, traffic_class=traffic_class, keep_all=output.keep_all)
-    output.report(report, "trace")
+    output.report(report, "trace", workspace.site)

@@ -71,7 +71,7 @@ def _read_manager(host: Recorder, wanted: dict[str, Any]) -> dict[str, Any]:
     with attempt():
         at = locate(host, wanted["nic"])
         guid = port_guid(host, at.port_folder) if at else None
-    folder = "/etc/rdma" if os.path.exists(host.local_path(_RHEL_LAUNCHER)) else "/etc/opensm"
+    folder = _folder(host)
     processes = _processes(host, f"{folder}/opensm.conf")
     process = _own_process(processes, service, guid)
     usual = f"{folder}/{service}.conf"
@@ -100,6 +100,22 @@ def _read_manager(host: Recorder, wanted: dict[str, Any]) -> dict[str, Any]:
         "paths": {"config": config, "usual_config": usual, "started": started, "unit": unit, **paths},
         "keys": _compare_keys(_options(host, config), wanted["keys"]),
     }
+
+
+def _folder(host: Recorder) -> str:
+    return "/etc/rdma" if os.path.exists(host.local_path(_RHEL_LAUNCHER)) else "/etc/opensm"
+
+
+def keys_for_tools(host: Recorder, service: str, guid: int) -> dict[str, str]:
+    """The keys of this host's manager without which the diagnostic tools get no answer. Never record them."""
+    folder = _folder(host)
+    process = _own_process(_processes(host, f"{folder}/opensm.conf"), service, guid)
+    options = {**DEFAULTS, **_options(host, process["config"] if process else f"{folder}/{service}.conf")}
+    needed = {
+        "m_key": options["m_key_protection_level"] in ("2", "3"),
+        "sa_key": options["sa_key"] != DEFAULTS["sa_key"],
+    }
+    return {key: options[key] for key in needed if needed[key]}
 
 
 def _options(host: Recorder, path: str) -> dict[str, str]:

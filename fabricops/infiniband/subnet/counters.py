@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from fabricops.infiniband.subnet.discovery import SWITCH
 from fabricops.infiniband.subnet.sources.diags import Counters, parse_counters
-from fabricops.infiniband.subnet.sources.view import SubnetView, attempts, each_subnet, subnet_view
+from fabricops.infiniband.subnet.sources.port_counters import counters_of
+from fabricops.infiniband.subnet.sources.view import SubnetView, attempts, discovered, each_subnet, subnet_view
 from fabricops.model.counters import Growth, growths
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
@@ -45,7 +47,7 @@ class Interval(NamedTuple):
     seconds: float
 
     def grown(self, port: int, names: Iterable[str]) -> dict[str, Growth]:
-        """ibqueryerrors lists no counter that is zero."""
+        """No counter that is zero is kept."""
         before, after = (
             {name: reading.ports.get((self.guid, port), {}).get(name, 0) for name in names}
             for reading in (self.before, self.after)
@@ -53,13 +55,18 @@ class Interval(NamedTuple):
         return growths(before, after, self.seconds, None if self.after.wide else _NARROW_CEILINGS)
 
     def counts(self, port: int) -> bool:
-        """Whether any counter of the port is above zero."""
-        return (self.guid, port) in self.after.ports
+        """Whether the port was read both times, and any of its counters is above zero."""
+        return (self.guid, port) in self.after.ports and self.before.has(port)
 
 
 def _readings(view: SubnetView) -> Readings:
-    found = Readings({}, {})
-    for guid, route in view.note("tables")["counters"]:
+    found, tables = Readings({}, {}), view.note("tables")
+    for guid, counters in counters_of(view.evidence, view.commands, tables.get("port counters", ())).items():
+        if counters.unread.keys() == counters.asked:
+            found.unread[guid] = next(iter(counters.unread.values()))
+        else:
+            found.counters[guid] = counters
+    for guid, route in tables.get("counters", ()):
         try:
             counters = parse_counters(view.evidence.run(view.commands.counters(route)))
             if any(listed != guid for listed, _ in counters.ports):
@@ -84,16 +91,25 @@ def intervals(facts: Facts, fabric: str) -> dict[int, Interval]:
         with suppress(Unreadable, Inapplicable):
             seconds = now - view.evidence.time
             for guid, before in _readings(view).counters.items() if seconds >= 0 else ():
-                if guid in after:
+                # Wide and narrow counters are different registers. Earlier releases did not note which they read.
+                if guid in after and (before.asked is None or before.wide == after[guid].wide):
                     found[guid] = Interval(guid, before, after[guid], seconds)
     return found
 
 
 def readers_without_baseline(facts: Facts) -> set[str]:
-    """The hosts that have read switches which the baseline lacks, as when it was taken before the subnet was up."""
+    """The hosts that have read switches, or links between them, which the baseline lacks.
+
+    It may have been taken before the subnet was up, or for a job on a few nodes.
+    """
     hosts = set()
     for fabric in (target.fabric.name for target in each_subnet(facts)):
         with suppress(Unreadable, Inapplicable):
-            if facts.memo(readings, fabric).counters.keys() - facts.memo(intervals, fabric).keys():
+            now, since = facts.memo(readings, fabric).counters, facts.memo(intervals, fabric)
+            links = (link for link in facts.memo(discovered, fabric).links if link.a.kind == SWITCH)
+            ports = (
+                port for link in links for port in link[:2] if port.guid in now and now[port.guid].has(port.number)
+            )
+            if now.keys() - since.keys() or not all(since[port.guid].before.has(port.number) for port in ports):
                 hosts.add(facts.memo(subnet_view, fabric).host)
     return hosts

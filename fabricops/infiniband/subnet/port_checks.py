@@ -89,10 +89,11 @@ def _peer_restarted(target: NamedTarget, interval: Interval, port: _Port) -> boo
 
 
 @check("subnet.counters", over=each_named_subnet)
-def subnet_counters(target: NamedTarget) -> Outcome | None:
-    """The counters of every switch in scope can be read.
+def subnet_counters(target: NamedTarget) -> Iterator[Outcome]:
+    """The counters of every switch port in scope can be read. Those that cannot hold no node back.
 
-    Reads: `ibqueryerrors` of each switch, from the host that reads the subnet. No counter is cleared.
+    Reads: `perfquery` of each switch, from the host that reads the subnet. What does not answer is asked once more.
+    No counter is cleared.
 
     Why: errors on the way into a switch show at no host.
 
@@ -101,21 +102,28 @@ def subnet_counters(target: NamedTarget) -> Outcome | None:
     """
     facts, fabric = target.facts, target.fabric.name
     read, ports = facts.memo(switch_counters.readings, fabric), facts.memo(_ports, fabric)
-    unread = {ports[guid][0].end: why for guid, why in read.unread.items() if guid in ports}
-    if not unread:
-        return passed() if read.counters else None
-    return unknown(
-        f"the counters of {compress(end.device for end in unread)} could not be read: {next(iter(unread.values()))}",
-        fix=f"see that {facts.memo(subnet_view, fabric).end} is a full member of the default partition",
-        affects=set().union(*(target.reach.below(end.chassis) for end in unread)),
-    )
+    unread = {ports[guid][0].end.device: why for guid, why in read.unread.items() if guid in ports}
+    if unread:
+        why, fix = next(iter(unread.values())), "run this again; if they stay unread, see what the tool says of them"
+        if "classportinfo" in why and not read.counters:
+            fix = f"see that {facts.memo(subnet_view, fabric).end} is a full member of the default partition"
+        yield unknown(f"the counters of {compress(unread)} could not be read: {why}", fix=fix, affects=())
+    for guid in ports.keys() & read.counters.keys():
+        whys, judged = read.counters[guid].unread, {port.number for port in ports[guid]}
+        if lost := [str(number) for number in sorted(whys) if facts.scope.whole or number in judged]:
+            subject = Subject(fabric, ports[guid][0].end.device, None if lost[1:] else lost[0])
+            which = f"the counters of ports {compress(lost)}" if lost[1:] else "its counters"
+            reason = f"{which} could not be read: {whys[int(lost[0])]}"
+            yield unknown(reason, fix="run this again", subject=subject, affects=())
+    if read.counters and not unread:
+        yield passed()
 
 
 @check("link.switch-errors", over=each_named_subnet)
 def link_switch_errors(target: NamedTarget, *, max_per_hour: float = 120) -> Iterator[Outcome]:
     """An InfiniBand switch port receives no more than `max_per_hour` errors of any kind.
 
-    Reads: symbol, receive, integrity and overrun errors in `ibqueryerrors`, against the baseline. The port of a host
+    Reads: symbol, receive, integrity and overrun errors in `perfquery`, against the baseline. The port of a host
     that has rebooted since then is left out.
 
     Why: a fibre can be dirty in one direction only, and no host sees the links between switches.
@@ -137,7 +145,7 @@ def link_switch_errors(target: NamedTarget, *, max_per_hour: float = 120) -> Ite
 def link_switch_flaps(target: NamedTarget, *, max_per_hour: float = 1) -> Iterator[Outcome]:
     """A link between InfiniBand switches has stayed up. One drop warns; more than `max_per_hour` fail.
 
-    Reads: LinkDownedCounter and LinkErrorRecoveryCounter in `ibqueryerrors`, against the baseline. A host's link is
+    Reads: LinkDownedCounter and LinkErrorRecoveryCounter in `perfquery`, against the baseline. A host's link is
     left to `link.flaps`, since a switch counts every reboot as a drop.
 
     Why: each drop loses the packets on that link and makes OpenSM route the subnet again.
@@ -159,7 +167,7 @@ def link_switch_flaps(target: NamedTarget, *, max_per_hour: float = 1) -> Iterat
 def link_switch_discards(target: NamedTarget, *, max_per_hour: float = 1000) -> Iterator[Outcome]:
     """An InfiniBand switch port whose link has stayed up discards few packets. It only warns.
 
-    Reads: PortXmitDiscards in `ibqueryerrors`, against the baseline.
+    Reads: PortXmitDiscards in `perfquery`, against the baseline.
 
     Why: a switch gives up on packets that wait too long, as for a stalled host or in a credit loop.
 
@@ -184,7 +192,7 @@ def link_switch_congestion(
 ) -> Iterator[Outcome]:
     """No uplink waits to send `ratio` times as long as its switch's others, and above `min_per_hour`. It only warns.
 
-    Reads: PortXmitWait in `ibqueryerrors`, against the baseline. Waits that are spread evenly are ordinary
+    Reads: PortXmitWait in `perfquery`, against the baseline. Waits that are spread evenly are ordinary
     congestion, and raise nothing.
 
     Why: static routes can put several busy flows on one uplink while the others idle.
@@ -196,7 +204,8 @@ def link_switch_congestion(
 
     def judge(interval: Interval, ports: list[_Port]) -> Iterator[Outcome]:
         uplinks = [port for port in ports if port.to_switch and tier(port.peer.chassis) > tier(port.end.chassis)]
-        waits = {port: interval.grown(port.number, (WAITS,))[WAITS] for port in uplinks}
+        read = [port for port in uplinks if interval.before.has(port.number) and interval.after.has(port.number)]
+        waits = {port: interval.grown(port.number, (WAITS,))[WAITS] for port in read}
         # A counter that has stopped at its ceiling would make its siblings look busy.
         rates = {port: each.per_hour for port, each in waits.items() if not each.saturated and not each.reset}
         usual = median(rates.values()) if len(rates) >= _FEWEST_SIBLINGS else None
@@ -229,6 +238,8 @@ def link_switch_state(target: NamedTarget) -> Iterator[Outcome]:
         outcome = failed("Active", state, "look for the port in the master's log; reseat the cable if it stays so")
         yield _at(target, port, outcome._replace(lost=Loss()), "link.switch-state")
     if unlisted := [port.end for port, state in seen.items() if state is None]:
-        yield unknown(f"iblinkinfo does not list {unlisted[0]}, nor {len(unlisted) - 1} other ports that have a link")
+        beneath = set().union(*(target.reach.affected_by(port.cable) for port, state in seen.items() if state is None))
+        reason = f"iblinkinfo does not list {unlisted[0]}, nor {len(unlisted) - 1} other ports that have a link"
+        yield unknown(reason, lost=Loss(at=[Subject(fabric, *end) for end in unlisted], unread=True), affects=beneath)
     elif not idle:
         yield passed(f"{len(seen)} ports are active")

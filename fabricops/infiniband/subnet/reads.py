@@ -9,8 +9,18 @@ import re
 import time
 
 from fabricops.hosts.nics.locate import locate, selector
+from fabricops.hosts.nics.ports import port_guid
+from fabricops.infiniband.opensm.reads import keys_for_tools, service_name
 from fabricops.infiniband.subnet.discovery import HCA, SWITCH, parse_ibnetdiscover
-from fabricops.infiniband.subnet.sources.diags import Commands, directed_routes, parse_manager_lids, parse_sminfo
+from fabricops.infiniband.subnet.sources.diags import (
+    Commands,
+    directed_routes,
+    parse_manager_lids,
+    parse_sminfo,
+    without_sm_key,
+)
+from fabricops.infiniband.subnet.sources.port_counters import read_counters
+from fabricops.infiniband.subnet.sources.scratch import scratch, write_keys
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.probe.recorder import attempt
 
@@ -29,7 +39,9 @@ if TYPE_CHECKING:
 READERS = 3
 # Each table costs a process. Beyond these, P_Keys come from the hosts' sysfs alone, and lanes from a sample.
 PKEY_PORTS = 256
-LANE_SWITCHES = 48
+# A switch's lanes cost as many packets as its share of a discovery, so the sample is an eighth, within these bounds.
+LANE_SWITCHES = (4, 48)
+_NO_LID = (0, 0xFFFF)
 _QUERY_TIMEOUT_S = 10.0
 
 
@@ -99,6 +111,7 @@ def _ask(site: Site, scope: Scope, readers: list[End | None]) -> dict[str, Any]:
             if other.fabric == fabric.name
         ]
         switches = {name: known.get(name) for name in scope.switches if name in fabric.switches}
+        is_manager = any(manager.host == end.device for manager in managers)
         asked.setdefault(end.device, []).append(
             {
                 "fabric": fabric.name,
@@ -106,38 +119,67 @@ def _ask(site: Site, scope: Scope, readers: list[End | None]) -> dict[str, Any]:
                 "managers": [known.get(f"{manager.host}:{manager.nic}") for manager in managers],
                 "pkeys": nics if len(nics) <= PKEY_PORTS else [],
                 "switches": None if scope.whole and switches else switches,
+                "between": bool(scope.nodes) and not scope.whole,
                 "lanes": bool(fabric.traffic_classes),
+                "service": service_name(site, fabric.name, end.device) if is_manager else None,
             }
         )
     return asked
 
 
 def read(host: Recorder, subnets: list[dict[str, Any]]) -> None:
-    stages = []
-    for wanted in subnets:
-        with attempt():
-            _note(host, "subnet", wanted, {"nic": wanted["nic"]["name"]})
-            at = locate(host, wanted["nic"])
-            if at is None:
-                continue
-            _note(host, "subnet", wanted, {"nic": wanted["nic"]["name"], "device": at.device, "port": at.port})
-            commands, discovery = Commands(at.device, at.port), None
+    with scratch(host) as folder:
+        stages = []
+        for index, wanted in enumerate(subnets):
             with attempt():
-                discovery = _discover(host, commands)
-            _read_managers(host, commands, wanted, discovery)
-            if discovery:
-                stages.append((commands, wanted, discovery))
-    for commands, wanted, discovery in stages:
-        _read_switches(host, commands, wanted, discovery)
+                _note(host, "subnet", wanted, {"nic": wanted["nic"]["name"]})
+                at = locate(host, wanted["nic"])
+                if at is None:
+                    continue
+                _note(host, "subnet", wanted, {"nic": wanted["nic"]["name"], "device": at.device, "port": at.port})
+                keys = _keys(host, wanted, at.port_folder)
+                config = write_keys(folder, f"{index}.conf", keys) if folder and keys else None
+                commands, cache = Commands(at.device, at.port, config), folder and f"{folder}/{index}.cache"
+                discovery, cache = _discover(host, commands, cache)
+                _read_managers(host, commands, wanted, discovery, at.port_folder)
+                if discovery:
+                    stages.append((commands, wanted, discovery, cache))
+        for stage in stages:
+            _read_switches(host, *stage)
+
+
+def _keys(host: Recorder, wanted: dict[str, Any], port_folder: str) -> dict[str, str]:
+    """A manager's host has the subnet's keys already. No other host is told them."""
+    with attempt():
+        return keys_for_tools(host, wanted["service"], port_guid(host, port_folder)) if wanted.get("service") else {}
+    return {}
 
 
 def _note(host: Recorder, kind: str, wanted: dict[str, Any], value: Any) -> None:
     host.keep_note(f"{kind} {wanted['fabric']}", lambda: value)
 
 
-def _discover(host: Recorder, commands: Commands) -> Discovery:
-    host.keep_output(commands.discover(), host.seconds_left * 0.8)
-    return parse_ibnetdiscover(host.stdout(commands.discover()))
+def _discover(host: Recorder, commands: Commands, cache: str | None) -> tuple[Discovery | None, str | None]:
+    """The subnet, and its cache if that holds it. A lost packet looks like a lost link, so it is asked for again."""
+    started = time.monotonic()
+    first, complaints = _sweep(host, commands.discover(cache))
+    if (first and not complaints) or 3 * (time.monotonic() - started) > host.seconds_left:
+        return first, cache
+    recorded = host.record["commands"]
+    earlier = recorded.pop(" ".join(commands.discover(cache)))
+    second, _ = _sweep(host, commands.discover())
+    if first and (second is None or len(second.links) <= len(first.links)):
+        recorded[" ".join(commands.discover())] = earlier
+        return first, cache
+    return second, None
+
+
+def _sweep(host: Recorder, argv: list[str]) -> tuple[Discovery | None, bool]:
+    """What was found, and whether some query went unanswered."""
+    host.keep_output(argv, host.seconds_left * 0.8)
+    with attempt():
+        return parse_ibnetdiscover(host.stdout(argv)), "DR path" in host.run(argv).stderr
+    return None, True
 
 
 def _sminfo(host: Recorder, argv: list[str]) -> bool:
@@ -150,39 +192,84 @@ def _sminfo(host: Recorder, argv: list[str]) -> bool:
     return False
 
 
-def _read_managers(host: Recorder, commands: Commands, wanted: dict[str, Any], discovery: Discovery | None) -> None:
-    """A declared manager is asked by directed route, which reaches it before it has a LID and while routes change."""
-    ports, routes = (discovery.endports, directed_routes(discovery)) if discovery else ({}, {})
-    declared = [guid for guid in wanted.get("managers", ()) if guid in ports and guid in routes]
-    lids = set()
+def _read_managers(
+    host: Recorder, commands: Commands, wanted: dict[str, Any], discovery: Discovery | None, port_folder: str
+) -> None:
+    """Managers are asked by directed route wherever one is known.
+
+    That reaches one before it has a LID, while routes change, and on fabrics that do not route these packets by LID.
+    """
+    routes = directed_routes(discovery) if discovery else {}
+    parts: list[Any] = [*discovery.endports.values(), *discovery.switches.values()] if discovery else []
+    route_of = {part.lid: routes[part.guid] for part in parts if part.guid in routes and part.lid not in _NO_LID}
+    addresses: list[int | str] = [routes[guid] for guid in wanted.get("managers", ()) if guid in routes]
+    lids, answered = set(), False
     with attempt():
-        for argv in commands.manager_lists() if _sminfo(host, commands.sminfo()) else ():
-            with attempt():
-                host.keep_output(argv, _QUERY_TIMEOUT_S)
-                lids.update(parse_manager_lids(host.stdout(argv)))
-    others = sorted(lids - {ports[guid].lid for guid in declared})
-    addresses: list[int | str] = [*(routes[guid] for guid in declared), *others]
+        answered = _sminfo(host, commands.sminfo())
+    if not answered:
+        with attempt():
+            lids.update({host.integer(f"{port_folder}/sm_lid")} & route_of.keys())
+    for lid in lids:
+        with attempt():
+            answered = _sminfo(host, commands.sminfo(route_of[lid]))
+    for argv in commands.manager_lists() if answered else ():
+        with attempt():
+            _ask_twice(host, [argv])
+            lids.update(parse_manager_lids(host.stdout(argv)))
+    addresses = list(dict.fromkeys([*addresses, *(route_of.get(lid, lid) for lid in sorted(lids))]))
     _note(host, "managers", wanted, addresses)
     for address in addresses:
-        with attempt():
-            _sminfo(host, commands.sminfo(address))
+        if " ".join(commands.sminfo(address)) not in host.record["commands"]:
+            with attempt():
+                _sminfo(host, commands.sminfo(address))
 
 
-def _read_switches(host: Recorder, commands: Commands, wanted: dict[str, Any], discovery: Discovery) -> None:
+def _ask_twice(host: Recorder, queries: list[list[str]]) -> None:
+    for _ in range(2):
+        host.keep_outputs(queries, timeout_s=_QUERY_TIMEOUT_S, wanted=without_sm_key)
+        queries = [argv for argv in queries if not _succeeded(host, argv)]
+
+
+def _succeeded(host: Recorder, argv: list[str]) -> bool:
+    with attempt():
+        return host.run(argv).status == 0
+    return False
+
+
+def _read_switches(
+    host: Recorder, commands: Commands, wanted: dict[str, Any], discovery: Discovery, cache: str | None
+) -> None:
     routes = directed_routes(discovery)
     switches = [guid for guid in _switches_in_scope(discovery, wanted.get("switches", {})) if guid in routes]
     ports = [discovery.endports[guid] for guid in wanted.get("pkeys", ()) if guid in discovery.endports]
     pkeys = [(port.guid, port.number, routes[port.guid]) for port in ports if port.guid in routes]
     sample = _lane_sample(discovery, switches) if wanted.get("lanes") else []
     lanes = [(guid, port, routes[guid]) for guid, port in sample]
-    counters = [(guid, routes[guid]) for guid in switches if discovery.switches[guid].lid not in (0, 0xFFFF)]
-    _note(host, "tables", wanted, {"pkeys": pkeys, "lanes": lanes, "counters": counters})
+    if len(discovery.switches) > 1:
+        host.keep_output(commands.link_info(cache), host.seconds_left / 2)
+        if not _succeeded(host, commands.link_info(cache)):  # as when a silent peer has spoilt the cache
+            del host.record["commands"][" ".join(commands.link_info(cache))]
+            host.keep_output(commands.link_info(), host.seconds_left / 2)
     queries = [commands.table("pkeys", route, port) for _, port, route in pkeys]
     queries += [commands.table(name, route, port) for _, port, route in lanes for name in ("sl2vl", "vlarb")]
-    queries += [commands.counters(route) for _, route in counters]
-    if len(discovery.switches) > 1:
-        host.keep_output(commands.link_info(), host.seconds_left / 2)
-    host.keep_outputs(queries, timeout_s=_QUERY_TIMEOUT_S)
+    _ask_twice(host, queries)
+    counters = read_counters(host, commands, _counted_ports(discovery, switches, wanted.get("between", False)))
+    _note(host, "tables", wanted, {"pkeys": pkeys, "lanes": lanes, "port counters": counters})
+
+
+def _counted_ports(discovery: Discovery, switches: list[int], between: bool) -> dict[int, tuple[int, list[int]]]:
+    """Each switch's LID, and its ports that have a link. With `between`, not those that lead to other switches."""
+    chips = (discovery.switches[guid] for guid in switches)
+    found: dict[int, tuple[int, list[int]]] = {chip.guid: (chip.lid, []) for chip in chips if chip.lid not in _NO_LID}
+    for link in discovery.cables:
+        for near, far in ((link.a, link.b), (link.b, link.a)):
+            if (
+                near.kind == SWITCH
+                and near.guid in found
+                and not (between and far.kind == SWITCH and far.guid not in found)
+            ):
+                found[near.guid][1].append(near.number)
+    return {guid: (lid, sorted(ports)) for guid, (lid, ports) in found.items()}
 
 
 def _switches_in_scope(discovery: Discovery, wanted: dict[str, int | None] | None) -> list[int]:
@@ -203,7 +290,8 @@ def _switches_in_scope(discovery: Discovery, wanted: dict[str, int | None] | Non
 
 def _lane_sample(discovery: Discovery, switches: list[int]) -> list[tuple[int, int]]:
     """OpenSM sets lanes by kind of port, so take one of each: an uplink, a host's cable, and the NIC at its end."""
-    chosen = set(switches[:: -(-len(switches) // LANE_SWITCHES) or 1])
+    count = min(max(len(switches) // 8, LANE_SWITCHES[0]), LANE_SWITCHES[1])
+    chosen = set(switches[:: -(-len(switches) // count) or 1])
     kinds: dict[tuple[int, str], list[tuple[int, int]]] = {}
     for link in sorted(discovery.links, key=lambda link: (link.a, link.b)):
         for near, far in ((link.a, link.b), (link.b, link.a)):

@@ -16,16 +16,19 @@ _STATES = ("not active", "discovering", STANDBY, MASTER)
 
 
 class Commands:
-    """Command lines for one local port. Left to choose, the tools open the first RDMA device, even an Ethernet one."""
+    """Command lines for one local port. Left to choose, the tools open the first RDMA device, even an Ethernet one.
 
-    def __init__(self, device: str, port: int) -> None:
-        self._port = ["-C", device, "-P", str(port)]
+    `config` is a file with the subnet's keys. With `cache`, iblinkinfo takes ibnetdiscover's sweep, and makes none.
+    """
 
-    def discover(self) -> list[str]:
-        return ["ibnetdiscover", *self._port]
+    def __init__(self, device: str, port: int, config: str | None = None) -> None:
+        self._port = ["-C", device, "-P", str(port), *(["--config", config] if config else [])]
 
-    def link_info(self) -> list[str]:
-        return ["iblinkinfo", *self._port, "--line", "--switches-only"]
+    def discover(self, cache: str | None = None) -> list[str]:
+        return ["ibnetdiscover", *self._port, *(["--cache", cache] if cache else [])]
+
+    def link_info(self, cache: str | None = None) -> list[str]:
+        return ["iblinkinfo", *self._port, "--line", "--switches-only", *(["--load-cache", cache] if cache else [])]
 
     def sminfo(self, address: int | str | None = None) -> list[str]:
         """Of the master; or of the manager at a LID, or at the end of a directed route."""
@@ -39,8 +42,11 @@ class Commands:
     def table(self, name: str, route: str, port: int) -> list[str]:
         return ["smpquery", *self._port, "-D", name, route, str(port)]
 
+    def port_counters(self, lid: int, wide: bool, ports: list[int]) -> list[str]:
+        return ["perfquery", *self._port, *(["-x"] if wide else []), str(lid), ",".join(map(str, ports))]
+
     def counters(self, route: str) -> list[str]:
-        # A site's own thresholds would hide small counts, and with them growth.
+        """How snapshots of earlier releases hold a switch's counters. This `-D` is broken in rdma-core 56 to 59."""
         return ["ibqueryerrors", *self._port, "--skip-sl", "--threshold-file", "/dev/null", "-D", route]
 
 
@@ -68,7 +74,7 @@ class Answer:
         self.guid, self.priority, self.state = guid, priority, state
 
 
-def _last_words(output: Output) -> str:
+def last_words(output: Output) -> str:
     return (output.stderr.strip() or output.stdout.strip() or "nothing").rpartition("\n")[2][:200]
 
 
@@ -79,7 +85,7 @@ def parse_sminfo(output: Output) -> Answer | None:
         return Answer(int(match[1], 16), int(match[2]), _STATES[int(match[3])])
     if output.status != 0 and "iberror: failed: query" in output.stdout + output.stderr:
         return None
-    raise Unreadable(f"sminfo exited with {output.status} and said: {_last_words(output)}")
+    raise Unreadable(f"sminfo exited with {output.status} and said: {last_words(output)}")
 
 
 def parse_manager_lids(text: str) -> list[int]:
@@ -88,6 +94,11 @@ def parse_manager_lids(text: str) -> list[int]:
     if "SMInfoRecord dump" not in listed and "IsSM ports" not in listed:
         raise Unreadable("saquery did not print a list of managers")
     return sorted({int(lid) for lid in re.findall(r"(?m)^\s+(?:EndPortLid|LID)\.+(\d{1,5})$", listed)} - {0})
+
+
+def without_sm_key(text: str) -> str:
+    """The master tells its SM_Key to a saquery that has the SA_Key."""
+    return re.sub(r"(?m)^\s*SM_Key\..*\n", "", text)
 
 
 def parse_pkeys(text: str) -> dict[int, int]:
@@ -127,19 +138,29 @@ def parse_vlarb(text: str) -> dict[str, dict[int, int]]:
 
 
 class Counters:
-    """The counters that are not zero, by port GUID and number. `wide` ones have 64 bits and do not saturate."""
+    """The counters that are not zero, by port GUID and number. `wide` ones have 64 bits and do not saturate.
 
-    def __init__(self) -> None:
+    `asked` has the ports that were asked for, unless all were, and `unread` says why some of them gave no answer.
+    """
+
+    def __init__(self, wide: bool = False) -> None:
         self.ports: dict[tuple[int, int], dict[str, int]] = {}
-        self.wide = False
+        self.wide = wide
+        self.asked: set[int] | None = None
+        self.unread: dict[int, str] = {}
+
+    def has(self, port: int) -> bool:
+        return port not in self.unread and (self.asked is None or port in self.asked)
 
 
 def parse_counters(output: Output) -> Counters:
     """What ibqueryerrors lists. It exits with 1 for errors that it found, and with 0 when it could read nothing."""
     summary = re.search(r"## Summary: [1-9]\d* nodes checked.*\n## +\d+ ports checked, (\d{1,9}) ports", output.stdout)
-    if not summary or "query failed" in output.stderr or "PMA query failures" in output.stdout:
-        raise Unreadable(f"ibqueryerrors did not read every counter: {_last_words(output)}")
+    lost = re.findall(r"(?m)^.*IB_GSI_PORT_COUNTERS\w* query failed on .* port (\d{1,3})$", output.stderr)
+    if not summary or "255" in lost or (not lost and "query fail" in output.stderr + output.stdout):
+        raise Unreadable(f"ibqueryerrors exited with {output.status} and said: {last_words(output)}")
     counters = Counters()
+    counters.unread = {int(port): "the query was lost" for port in lost}
     entry = r" \[(\w+) == (\d{1,20})( \([^)]*\))?\]"
     rows = re.findall(rf"(?m)^ +GUID 0x([0-9a-f]{{1,16}}) port (\d{{1,3}}):((?:{entry})+)$", output.stdout)
     for guid, port, listed, *_ in rows:
