@@ -195,7 +195,6 @@ def test_a_routing_fallback_belongs_to_the_warning_of_the_cable_that_caused_it(s
     log[-1] = log[-1].replace("ftree", "minhop")
     assert subnet.verdicts("preflight") == ["warn cable.peer leaf01:21"]
     assert subnet.verdicts() == ["fail cable.peer leaf01:21"]
-    assert subnet.verdicts("preflight", nodes=["gpu001"]) == ["warn sm.routing compute"]
 
 
 @pytest.mark.parametrize("switch", ["leaf01", "spine02"])

@@ -79,6 +79,36 @@ def test_a_spine_that_cannot_be_read_is_lost_capacity(lab):
     assert result.findings() == [("device.reachable", "spine02")]
 
 
+def test_one_uplink_of_four_is_lost_capacity_and_drift(lab):
+    uplink = port(lab, "leaf01", 33)
+    with faulted(lab, "uplink-down", uplink):
+        preflight, drift = run(lab, "preflight"), run(lab, "drift", "--switches", "leaf01")
+    assert (preflight.status, preflight.json["degraded"], preflight.json["unfit"]) == (0, "gpu[001-004]", "")
+    assert (drift.status, drift.findings()) == (1, preflight.findings("warn")) == (1, [("cable.peer", uplink)])
+
+
+def test_a_deadlocked_uplink_stops_the_nodes_beneath_it_until_it_is_shut_down(lab, tmp_path):
+    uplink, state = port(lab, "leaf01", 33), ("--state-dir", tmp_path)
+    first = run(lab, "trace", "gpu001:rail0", "gpu002:rail1", *state)
+    with faulted(lab, "pfc-deadlock", uplink):
+        trace, preflight = run(lab, "trace", "gpu001:rail0", "gpu002:rail1", *state), run(lab, "preflight", *state)
+        with faulted(lab, "switch-port-disabled", uplink):
+            disabled = run(lab, "preflight", *state)
+    assert ("switch counters" in first.json["not_checked"], "switch counters" in trace.json["not_checked"]) == (
+        True,
+        False,
+    )
+    assert (trace.status, trace.json["trace"]["first_break"]["faults"]) == (1, ["switch.pauses"])
+    assert (preflight.json["unfit"], preflight.findings()) == ("gpu[001-004]", [("switch.pauses", uplink)])
+    assert "out of service" in preflight.json["findings"][0]["fix"]
+    assert (disabled.status, disabled.json["degraded"]) == (0, "gpu[001-004]")
+
+
+def test_a_run_that_is_narrowed_to_a_switch_faults_no_device_that_it_left_out(lab):
+    for switches in ("leaf02", "leaf03,spine02"):
+        assert run(lab, "drift", "--switches", switches).json["findings"] == []
+
+
 def test_a_pulled_cable_breaks_the_trace(lab):
     with faulted(lab, "rail-port-down", "gpu002:rail1"):
         result = run(lab, "trace", "gpu001:rail1", "gpu002:rail1")

@@ -209,8 +209,9 @@ def election(facts: Facts, fabric: str) -> Election:
         except Unreadable as error:
             doubt = str(error)
     try:
-        for argv in commands.manager_lists() if first else ():
-            parse_manager_lids(view.evidence.stdout(argv))
+        for argv in commands.manager_lists():
+            if first or " ".join(argv) in view.evidence.record["commands"]:  # a master answered by directed route
+                parse_manager_lids(view.evidence.stdout(argv))
     except Unreadable as error:
         doubt = str(error)
     return Election(next((answer for answer in answers.values() if answer.state == MASTER), None), answers, doubt)

@@ -199,7 +199,7 @@ def _lanes(target: FabricTarget, table: str) -> Iterator[Outcome]:
 def sl2vl(target: FabricTarget) -> Iterator[Outcome]:
     """Ports map each service level to the virtual lane of its traffic class.
 
-    Reads: `smpquery sl2vl` of an uplink, a host's port and its NIC, on each of up to 48 switches in scope.
+    Reads: `smpquery sl2vl` of an uplink, a host's port and its NIC, on a sample of 4 to 48 switches in scope.
 
     Why: classes that share a lane share its buffers, so storage traffic stalls training. `qos true` in opensm.conf
     is read as FALSE.

@@ -176,7 +176,7 @@ def _check_options(source: Source, path: KeyPath, fabric: Fabric, section: Subne
         elif name == "log_flags" and section.managed and (number(value) or 0) & 3 != 3:
             source.error(own, "would hide the lines by which a change is read back", "keep the bits 0x03")
         elif name == "m_key_protection_level" and (number(value) or 0) > 1:
-            fix = "put `m_key=` into /etc/infiniband-diags/ibdiag.conf on the managers first"
+            fix = "fabricops reads from a manager, with its key; other tools need `m_key=` in their ibdiag.conf"
             source.warn(own, "makes ports refuse to be read without the M_Key", fix)
 
 
