@@ -13,7 +13,10 @@ from fabricops import __version__
 from fabricops.cli import commands
 from fabricops.model.errors import InputError, did_you_mean
 
-_ORDER = "init import validate render collect plan apply verify drift preflight trace topology bench inspect explain"
+_ORDER = (
+    "init import validate render collect plan apply verify drift preflight trace history repairs diagnose topology"
+    " bench inspect explain"
+)
 
 
 class _LazyGroup(TyperGroup):

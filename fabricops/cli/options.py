@@ -48,6 +48,9 @@ def _choices(group: Group) -> list[str]:
 
 
 SITE: Group = {"folder": _option(Path, Path(), "--site", "The site's folder.", "DIR")}
+STATE: Group = {
+    "state": _option(Path | None, None, "--state-dir", "Keep state here, not in the site's .fabricops.", "DIR")
+}
 INVENTORY: Group = {
     "inventory_sources": _option(
         list[Path] | None, None, "--inventory -i", "An Ansible inventory, in place of the site's hosts file.", "PATH"
@@ -55,7 +58,7 @@ INVENTORY: Group = {
     "vault_ids": _option(list[str] | None, None, "--vault-id", "As Ansible's.", "ID"),
     "vault_files": _option(list[Path] | None, None, "--vault-password-file", "As Ansible's.", "FILE"),
     "ask_vault_pass": _option(bool, False, "--ask-vault-pass -J", "Ask for the vault's password."),
-    "state": _option(Path | None, None, "--state-dir", "Keep state here, not in the site's .fabricops.", "DIR"),
+    **STATE,
 }
 LIVE: Group = {
     **INVENTORY,

@@ -42,6 +42,7 @@ FEATURES = (
     Feature("infiniband.opensm", renders="rendering", inspects="inspection"),
     Feature("jobs"),
     Feature("crosschecks"),
+    Feature("history", on_node=True),
     Feature("engine"),
     Feature("node_check", renders="rendering"),
 )

@@ -15,6 +15,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from fabricops.history import tables
 from fabricops.model.errors import InputError
 from fabricops.model.snapshot import Snapshot
 from fabricops.system.documents import require_version
@@ -89,6 +90,15 @@ class SnapshotStore:
                     slots |= {_BASELINE: waiting[name][0], _NEXT_BASELINE: reading}
                 db.executemany("REPLACE INTO slots VALUES (?, ?, ?)", [(slot, name, id) for slot, id in slots.items()])
             db.execute("DELETE FROM readings WHERE id NOT IN (SELECT reading FROM slots)")
+
+    @contextmanager
+    def history(self) -> Iterator[sqlite3.Connection]:
+        """One transaction on the history. A store from before there was one gets its tables now, and loses nothing."""
+        with self._open() as db:
+            if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'runs'").fetchone():
+                for statement in tables.TABLES:
+                    db.execute(statement)
+            yield db
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:

@@ -1,4 +1,4 @@
-"""What a check sees: the site, a snapshot and its baseline, and one target at a time."""
+"""What a check sees: the site, a snapshot, its baseline and its past, and one target at a time."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any, Callable, TypeVar
 
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.finding import Finding, Subject
+from fabricops.model.past import Past
 from fabricops.model.scope import Scope
 from fabricops.model.sections.nodes import Node
 from fabricops.model.site import Fabric, Site
@@ -18,11 +19,14 @@ T = TypeVar("T")
 class Facts:
     """Everything that verdicts may depend on. Evidence is parsed on first use, through `memo`."""
 
-    def __init__(self, site: Site, scope: Scope, snapshot: Snapshot, baseline: Snapshot | None = None) -> None:
+    def __init__(
+        self, site: Site, scope: Scope, snapshot: Snapshot, baseline: Snapshot | None = None, past: Past | None = None
+    ) -> None:
         self.site = site
         self.scope = scope
         self.snapshot = snapshot
         self.baseline = baseline
+        self.past = past or Past()
         self.findings: Sequence[Finding] = ()  # for the checks that run last
         self._memo: dict[Hashable, Any] = {}
 

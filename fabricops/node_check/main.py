@@ -12,18 +12,22 @@ from typing import Any
 
 from fabricops.engine.catalogue import checks_in
 from fabricops.engine.judge import judge
+from fabricops.history.on_node import Kept, kept_after, kept_in, past_of
 from fabricops.model.errors import InputError
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding, Report, Status
 from fabricops.model.scope import PREFLIGHT, Scope
 from fabricops.model.snapshot import Snapshot
-from fabricops.node_check.state import EXCUSED, FLAGGED, REFUSED, STATE_DIR, UNREPORTED, State
+from fabricops.node_check.state import EPISODES, EXCUSED, FLAGGED, REFUSED, STATE_DIR, UNREPORTED, State
 from fabricops.node_check.values import VERSION, site_of
 from fabricops.probe.main import probe
 
-_USAGE = "usage: fabricops-check [nagios|prolog|health|report|drains] [--state-dir DIR] [--root DIR] [--tools DIR]"
-_MODES = ("nagios", "prolog", "health", "report", "drains")
-_OPTIONS = ("--state-dir", "--root", "--tools")
+_USAGE = (
+    "usage: fabricops-check [nagios|prolog|health|report|drains|mended [--nic NAME]]"
+    " [--state-dir DIR] [--root DIR] [--tools DIR]"
+)
+_MODES = ("nagios", "prolog", "health", "report", "drains", "mended")
+_OPTIONS = ("--nic", "--state-dir", "--root", "--tools")
 _NAGIOS = {Status.PASS: "OK", Status.WARN: "WARNING", Status.FAIL: "CRITICAL", Status.UNKNOWN: "UNKNOWN"}
 _NAGIOS_UNKNOWN = 3
 # Of the deadline, the probe gets this share, and judging the rest.
@@ -44,6 +48,9 @@ def main(arguments: Sequence[str], header: bytes) -> int:
         from fabricops.node_check.drains import speak_to_slurm
 
         return speak_to_slurm(mode, expected, state)
+    if mode == "mended":
+        state.write(EPISODES, {nic: each for nic, each in _kept(state).items() if options.get("--nic", nic) != nic})
+        return 0
     if "node" not in expected:
         print("UNKNOWN: this host has only the controller's timer")
         return _NAGIOS_UNKNOWN if mode == "nagios" else 0
@@ -81,7 +88,19 @@ def _judged(expected: Mapping[str, Any], options: Mapping[str, str], state: Stat
     before = state.baseline(record)
     baseline = Snapshot(before["time"], {name: before}) if before else None
     checks = checks_in(map(importlib.import_module, expected["checks"]))
-    return judge(Facts(site, scope, Snapshot(record["time"], {name: record}), baseline), checks=checks)
+    kept = _kept(state)
+    facts = Facts(site, scope, Snapshot(record["time"], {name: record}), baseline, past_of(name, kept))
+    report = judge(facts, checks=checks)
+    if (after := kept_after(kept, facts, report)) != kept:
+        state.write(EPISODES, after)
+    return report
+
+
+def _kept(state: State) -> dict[str, Kept]:
+    try:
+        return kept_in(state.read(EPISODES) or {})
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        return {}
 
 
 def _leave_verdict(report: Report, faults: Sequence[Finding], in_prolog: bool, state: State) -> bool:

@@ -1,6 +1,6 @@
 """What the checker keeps on its node, as schemas/node-state.json describes it.
 
-All of it can be made again, so a damaged file counts as absent. That of a later release is refused.
+A damaged file counts as absent. That of a later release is refused.
 """
 
 from __future__ import annotations
@@ -26,12 +26,16 @@ REFUSED = "refused"
 EXCUSED = "excused"
 # The reading that counters are judged against, and the one that takes its place an hour later.
 BASELINE, NEXT_BASELINE = "baseline", "next-baseline"
+# The episodes in which its links have failed. Unlike the rest, these cannot be made again.
+EPISODES = "episodes"
 NAMES = (UNREPORTED, FLAGGED, REFUSED, EXCUSED, BASELINE, NEXT_BASELINE)
 
 
 def _is_sound(name: str, value: Any) -> bool:
     if name in (FLAGGED, EXCUSED):
         return isinstance(value, list) and all(isinstance(check, str) for check in value)
+    if name == EPISODES:
+        return isinstance(value, dict) and all(isinstance(each, list) for each in value.values())
     if name == REFUSED:
         return isinstance(value, str)
     if name == UNREPORTED:

@@ -82,6 +82,16 @@ def _now(target: SwitchTarget) -> Mapping[str, PortCounters]:
     return target.facts.memo(_counters, target.switch.name, tuple(target.ports), False)
 
 
+def switch_counts(facts: Facts) -> Iterator[tuple[End, int | None, int | None]]:
+    """Each port's errors and drops since its counters began. A host's link drops at every reboot, so it has none."""
+    for target in facts.memo(each_switch):
+        with suppress(Unreadable, Inapplicable):
+            for port, counters in _now(target).items():
+                cable = target.fabric.cable_at.get(target.end(port))
+                to_switch = cable is not None and cable.a.device in facts.site.switches
+                yield target.end(port), counters.receive_errors, counters.link_downs if to_switch else None
+
+
 def _grown(target: SwitchTarget, *names: str) -> dict[str, dict[str, Growth]]:
     """By port. Raises Inapplicable without a baseline, and where no port shows these counters."""
 

@@ -32,6 +32,7 @@ from fabricops.reports import json_report, text, wording
 from fabricops.reports.wording import counted
 from fabricops.schedulers.base import scheduler_of
 from fabricops.workflows.live_cluster import LiveCluster
+from fabricops.workflows.memory import note_changes, recall
 from fabricops.workflows.verify import verify
 from fabricops.workflows.workspace import Workspace
 
@@ -93,7 +94,7 @@ class Applied(NamedTuple):
 
 
 def propose(workspace: Workspace, scope: Scope, only: Sequence[str], prune: bool) -> tuple[Proposal, Facts]:
-    facts = Facts(workspace.site, scope, workspace.collect(scope))
+    facts = recall(workspace, Facts(workspace.site, scope, workspace.collect(scope)), live=False)
     return Proposal(plan(facts, only=only, prune=prune), scope, tuple(only), prune), facts
 
 
@@ -129,7 +130,9 @@ def apply(
         if resumed:
             workspace.progress.say(f"Run {resumed.id} was interrupted, and goes on where it stopped.")
         agree(proposal.plan)
+        note_changes(workspace, proposal.plan.changes, "a run began that disturbs its traffic")
         run = runs.apply(proposal, facts)
+        note_changes(workspace, run.made, f"run {run.id} changed it")
     if run is None or run.ended == DONE:
         runs.free_held(lambda other: run is None or other.id != run.id)
     report = _verify_touched(workspace, cluster, run) if run and run.ended == DONE and run.made else None

@@ -9,13 +9,13 @@ from typing import Any
 from fabricops.engine.judge import judge
 from fabricops.history.snapshot_file import write_snapshot
 from fabricops.history.store import LAST_GOOD, LATEST, SnapshotStore, StoreDamaged
-from fabricops.infiniband.subnet.counters import readers_without_baseline
-from fabricops.model.errors import ExitStatus, InputError
+from fabricops.model.errors import InputError
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding, Report, Status, Subject
 from fabricops.model.scope import Scope
 from fabricops.model.snapshot import FILES, Snapshot
 from fabricops.reports.wording import when
+from fabricops.workflows.memory import keep_run, recall
 from fabricops.workflows.workspace import Workspace
 
 _QUIET = (Status.PASS, Status.SKIPPED)
@@ -41,7 +41,7 @@ def run_checks(workspace: Workspace, scope: Scope, *, since: str | None, keep_al
     stored = live or workspace.snapshot == LATEST
     from_store = stored and (since == LAST_GOOD or earlier is None)
     baseline = _unless_damaged(workspace, lambda: store.baseline(snapshot)) if from_store else earlier
-    facts = Facts(workspace.site, scope, snapshot, baseline)
+    facts = recall(workspace, Facts(workspace.site, scope, snapshot, baseline), live=live)
     report = judge(facts, keep_all=keep_all or earlier is not None)
     if earlier:
         before = judge(Facts(workspace.site, scope, earlier), keep_all=True)
@@ -50,10 +50,8 @@ def run_checks(workspace: Workspace, scope: Scope, *, since: str | None, keep_al
     if snapshot.from_files:
         report = _resting_on_files(facts, report)
     if live:
-        complete = set(snapshot.devices if scope.whole else (*scope.nodes, *scope.switches))
-        afresh = set() if baseline is earlier else _to_start_afresh(facts, report)
         try:
-            store.keep(snapshot, good=report.exit_status is ExitStatus.GOOD, complete=complete, afresh=afresh)
+            keep_run(store, facts, report, own_baseline=baseline is not earlier)
         except InputError as error:
             workspace.progress.say(f"warning: this run leaves no baseline: {error}")
     return facts, report if keep_all else report.without_passes()
@@ -73,14 +71,6 @@ def _unless_damaged(workspace: Workspace, load: Callable[[], Snapshot | None]) -
     except StoreDamaged as error:
         workspace.progress.say(f"warning: {error}. Counters have no baseline until the next run.")
         return None
-
-
-def _to_start_afresh(facts: Facts, report: Report) -> set[str]:
-    """A baseline that lacks switches would leave them unjudged for hours. It stays while a finding may rest on it."""
-    raised = [each for each in report.findings if each.status not in _QUIET]
-    if any(each.check.startswith("link.switch-") for each in raised):
-        return set()
-    return readers_without_baseline(facts) - {each.subject.device for each in raised}
 
 
 def _earlier(workspace: Workspace, store: SnapshotStore, since: str | None) -> Snapshot | None:

@@ -56,6 +56,12 @@ def _report(facts: Facts, target: NicTarget) -> LinkReport:
     raise Inapplicable("neither mlxlink nor mstlink is installed")
 
 
+def received_light(target: NicTarget) -> float | None:
+    """That of the weakest lane, in dBm; None for copper."""
+    monitor = target.facts.memo(_report, target).monitors.get(read.RECEIVED_LIGHT)
+    return min(monitor.values) if monitor else None
+
+
 @check("link.optics", over=_each_active_port)
 def link_optics(target: NicTarget) -> Outcome:
     """A NIC's transceiver is within its own limits of light, temperature and voltage, on the lanes in use.

@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 LINK_TOOLS = ("mlxlink", "mstlink")
 KERNEL_LOG = ("dmesg", "--kernel")
 MODULE_ERROR, GPU_ERROR = "Port module event[error]", "NVRM: Xid"
-MONITORS = ("Temperature [C]", "Voltage [mV]", "Rx Power Current [dBm]", "Tx Power Current [dBm]")
+RECEIVED_LIGHT = "Rx Power Current [dBm]"
+MONITORS = ("Temperature [C]", "Voltage [mV]", RECEIVED_LIGHT, "Tx Power Current [dBm]")
 _KEPT = {
-    "Module Info": MONITORS,
+    "Module Info": (*MONITORS, "Vendor Serial Number"),
     "Operational Info": ("Width",),
     "Physical Counters and BER Info": ("Effective Physical BER", "Time Since Last Clear [Min]"),
 }

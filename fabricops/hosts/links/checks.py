@@ -73,14 +73,25 @@ def _files(evidence: Evidence, folder: str, names: Iterable[str]) -> Counters:
     return counters
 
 
-def _link_growth(target: NicTarget, of_port: Iterable[str], of_interface: Iterable[str]) -> dict[str, Growth]:
-    def counters(at: Location) -> Counters:
-        found = _files(at.evidence, at.port_folder, of_port)
-        if target.fabric.kind == "roce" and at.netdev:
-            found.update(_files(at.evidence, f"{INTERFACES}/{at.netdev}", of_interface))
-        return found
+def _link_counters(target: NicTarget, at: Location, of_port: Iterable[str], of_interface: Iterable[str]) -> Counters:
+    found = _files(at.evidence, at.port_folder, of_port)
+    if target.fabric.kind == "roce" and at.netdev:
+        found.update(_files(at.evidence, f"{INTERFACES}/{at.netdev}", of_interface))
+    return found
 
-    return _grown(target, counters)
+
+def _link_growth(target: NicTarget, of_port: Iterable[str], of_interface: Iterable[str]) -> dict[str, Growth]:
+    return _grown(target, lambda at: _link_counters(target, at, of_port, of_interface))
+
+
+def link_counts(target: NicTarget) -> tuple[int, int]:
+    """Errors and drops since the counters began. On Ethernet, the port and its interface count the same events."""
+    kinds = ((read.ERRORS, read.INTERFACE_ERRORS), (read.FLAPS[:1], read.INTERFACE_FLAPS))
+    errors, drops = (
+        max(sum(_link_counters(target, target.at, *names).values()) for names in ((of_port, ()), ((), of_interface)))
+        for of_port, of_interface in kinds
+    )
+    return errors, drops
 
 
 def _on_the_cable(target: NicTarget, outcome: Outcome, far_checks: str) -> Outcome:

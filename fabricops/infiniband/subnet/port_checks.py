@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from statistics import median
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from fabricops.infiniband.subnet.named_subnet import NamedTarget, each_named_sub
 from fabricops.infiniband.subnet.sources.view import subnet_source, subnet_view
 from fabricops.model.check import check
 from fabricops.model.counters import judge_growth
-from fabricops.model.evidence import Unreadable
+from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Explains, Loss, Outcome, Status, Subject, failed, passed, skipped, unknown, warned
 from fabricops.model.hostlist import compress
@@ -86,6 +87,18 @@ def _peer_restarted(target: NamedTarget, interval: Interval, port: _Port) -> boo
     facts, host = target.facts, port.peer.device
     now = facts.snapshot.evidence(host).boot_id
     return not (now and facts.baseline and facts.baseline.evidence(host).boot_id == now)
+
+
+def port_counts(facts: Facts) -> Iterator[tuple[End, int, int | None]]:
+    """Each port's errors and drops since its counters began. A host's link drops at every reboot, so it has none."""
+    for fabric in (target.fabric.name for target in facts.memo(each_named_subnet)):
+        with suppress(Unreadable, Inapplicable):
+            read = facts.memo(switch_counters.readings, fabric).counters
+            for guid, ports in facts.memo(_ports, fabric).items():
+                for port in ports if guid in read else ():
+                    counts = read[guid].ports.get((guid, port.number), {})
+                    errors = sum(counts.get(name, 0) for name in ERRORS)
+                    yield port.end, errors, counts.get(FLAPS[0], 0) if port.to_switch else None
 
 
 @check("subnet.counters", over=each_named_subnet)
