@@ -74,7 +74,7 @@ class Days:
         history.add_snapshots(self.workspace, [self.saved(at) for at in times])
 
     def episode(self, at, links=(LINK,), spoil=lambda: None):
-        self.run(at - 600)
+        self.run(at - 1.5 * HOUR, at - 600)
         for link in links:
             self.grow(link, "link_downed", 5)
         spoil()
