@@ -97,7 +97,7 @@ Only = Annotated[
     typer.Option(
         "--only",
         metavar="AREA",
-        help="Only these areas: driver, firmware, roce, node-check, subnet-manager, switch-qos.",
+        help="Only these areas: driver, firmware, roce, node-check, subnet-manager, switch-qos, links.",
     ),
 ]
 Prune = Annotated[bool, typer.Option("--prune", help="Also remove what intent does not declare.")]

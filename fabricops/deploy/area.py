@@ -130,6 +130,9 @@ class Area(ABC):
     settle_s: ClassVar[float] = 10
     """For how long `read_back` is tried again before its failure counts."""
 
+    reads_alone: ClassVar[bool] = True
+    """Whether its changes of a device can be planned from that device's evidence alone."""
+
     def unit(self, change: Change) -> Hashable:
         """Changes of one unit are made together or not at all: when one is beyond `--allow`, all are withheld."""
         return device_of(change)
@@ -151,6 +154,10 @@ class Area(ABC):
 
     def confirm(self, batch: Batch) -> None:  # noqa: B027 - optional
         """Make the batch final, once every area has read it back: save a configuration, stop a rollback timer."""
+
+    def strands(self, change: Change, site: Site | None = None) -> bool:
+        """Whether the nodes that were drained for a change stay so afterwards; with `site`, whether they still do."""
+        return False
 
     def reverse(self, change: Change) -> Change:
         """What `apply --rollback` does about a change that was made, with an impact of its own."""

@@ -82,6 +82,8 @@ class Rollout:
         kept = {node for queue in self._queues for node in queue.needs()}
         for batch in self._run.batches:
             kept.update(batch.spared if batch.step == DONE else batch.quiet)
+            if not self._run.undoes:
+                kept.update(disrupted(each for each in batch.changes if all_areas()[each.area].strands(each)))
         self._drains.release([node for node in self._drains.ours if node not in kept])
 
     def _finish_open_batch(self) -> None:

@@ -141,10 +141,13 @@ class Runs:
                     journal.end(run.ended or DONE, run.error)
 
     def _unwell(self, batch: BatchRecord, nodes: Collection[str], undone: bool) -> set[str]:
+        unmade: Collection[str] = ()
         try:
             if not undone:
-                expect_made(batch.changes, self.cluster.read(batch.devices, batch.areas).plan)
-            unmade: Collection[str] = ()
+                facts, plan = self.cluster.read(batch.devices, batch.areas)
+                stranding = [each for each in batch.changes if all_areas()[each.area].strands(each)]
+                unmade = disrupted(each for each in stranding if all_areas()[each.area].strands(each, facts.site))
+                expect_made(batch.changes, plan)
         except DevicesFailed as error:
             unmade = error.reasons if all_areas()[batch.areas[0]].per_node else nodes
         worse = regressions(batch.healthy, self.cluster.health(nodes), nodes) if batch.healthy else {}

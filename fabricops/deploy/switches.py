@@ -54,7 +54,7 @@ class SwitchArea(Area, Undoable):
     settle_s = 20
 
     @abstractmethod
-    def goal(self, target: SwitchTarget) -> Goal: ...
+    def goal(self, target: SwitchTarget, changes: Collection[Change]) -> Goal: ...
 
     def ports_kept_up(self, target: SwitchTarget) -> Collection[str]:
         """The change is taken back if one of these was up before it, and is down afterwards."""
@@ -109,7 +109,7 @@ class SwitchArea(Area, Undoable):
         platforms = {name: platform_named(str(batch.site.switches[name].platform)) for name in names}
 
         def work(name: str, session: Session) -> None:
-            goal = _Nothing() if undoing else self.goal(_target(batch, name))
+            goal = _Nothing() if undoing else self.goal(_target(batch, name), batch.changes_of(name))
             step(SwitchChange(session, platforms[name], name, goal, _Memory(batch, name)))
 
         if errors := on_switches(batch.inventory, platforms, work, _LOGIN_S, _REPLY_S)[1]:
@@ -118,19 +118,21 @@ class SwitchArea(Area, Undoable):
 
 def commands_of(facts: Facts, changes: Iterable[Change]) -> dict[str, list[str]]:
     """For each switch that changes, the lines of its transactions, in the order of the areas."""
-    changing = {(change.area, change.subject.device) for change in changes if not change.persist_only}
+    changing: dict[tuple[str, str | None], list[Change]] = {}
+    for change in (change for change in changes if not change.persist_only):
+        changing.setdefault((change.area, change.subject.device), []).append(change)
     found: dict[str, list[str]] = {}
     for name in sorted({device for _, device in changing if device} & facts.site.switches.keys()):
         areas = [
             area for area in all_areas().values() if isinstance(area, SwitchArea) and (area.name, name) in changing
         ]
-        if not areas:
+        if not areas or not facts.site.switches[name].platform:
             continue
         target = SwitchTarget(facts, facts.site.switches[name])
         running, found[name] = target.state.running, []
         try:
             for area in areas:
-                tree = area.goal(target).edited(running)
+                tree = area.goal(target, changing[area.name, name]).edited(running)
                 found[name] += running.platform.commands(running.tree, tree)
                 running = Configuration(running.platform, tree)
         except (SwitchError, Unreadable) as error:

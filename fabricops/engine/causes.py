@@ -12,12 +12,16 @@ SEVERITY = {Status.SKIPPED: 0, Status.PASS: 0, Status.WAIVED: 1, Status.WARN: 2,
 
 
 class Raised(NamedTuple):
-    """A finding that is no pass or skip, with what its check says of it. `is_loss`: it is itself lost capacity."""
+    """A finding that is no pass or skip, with what its check says of it. `is_loss`: it is itself lost capacity.
+
+    One that is `meant`, such as a link that is disabled on purpose, is raised only to take in its symptoms.
+    """
 
     finding: Finding
     vital: bool
     explains: Explains | None
     is_loss: bool = False
+    meant: bool = False
 
 
 def fold_causes(raised: list[Raised]) -> list[Raised]:
@@ -27,7 +31,7 @@ def fold_causes(raised: list[Raised]) -> list[Raised]:
         by_subject[str(each.finding.subject)].append(index)
     left = dict(enumerate(raised))
     causes = {index: len(each.explains.subjects) for index, each in left.items() if each.explains}
-    for index in sorted(causes, key=lambda index: -causes[index]):
+    for index in sorted(causes, key=lambda index: (not raised[index].meant, -causes[index])):
         if index not in left:
             continue
         cause = left[index]

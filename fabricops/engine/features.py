@@ -43,6 +43,7 @@ FEATURES = (
     Feature("jobs"),
     Feature("crosschecks"),
     Feature("history", on_node=True),
+    Feature("service"),
     Feature("engine"),
     Feature("node_check", renders="rendering"),
 )

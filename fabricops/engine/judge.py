@@ -65,24 +65,35 @@ class _Verdicts:
                     raised[each.finding.key] = each
         for key in raised:
             self.quiet.pop(key, None)
-        causes = fold_causes(list(raised.values()))
+        causes = [each for each in fold_causes(list(raised.values())) if not self._passes(each)]
         if self._weighs_losses:
             causes = [for_a_job(self._facts, each) for each in causes]
         return apply_waivers(self._facts, causes)
+
+    def _passes(self, raised: Raised) -> bool:
+        """A loss that is meant is a pass, except to a job, which has to do without the part all the same."""
+        finding = raised.finding
+        if not raised.meant or (self._weighs_losses and finding.lost[0].share):
+            return False
+        self.counts[Status.PASS] += 1
+        if self._keep_all:
+            self.quiet[finding.key] = finding._replace(status=Status.PASS, blocks=None, lost=(), obscures=())
+        return True
 
     def _run(self, check: Check) -> Iterator[Raised]:
         facts = self._facts
         settings, is_drift = settings_of(facts.site, check), facts.scope.purpose == DRIFT
         for target, said in () if settings is None else evaluate(check, facts, settings):
             outcome = _outcome_of(check, said, is_drift) if isinstance(said, Comparison) else said
-            if outcome.lost and outcome.status is Status.PASS and self._weighs_losses:
+            meant = bool(outcome.lost) and outcome.status is Status.PASS
+            if meant:
                 outcome = outcome._replace(status=Status.FAIL)
             if outcome.status not in _UNTOLD:
                 self.judged.add(check.id)
             if outcome.status not in _QUIET:
                 finding = finding_of(check, target, outcome)
                 lost = losses_of(facts, finding, outcome.lost)
-                yield Raised(finding._replace(lost=lost), check.vital, outcome.explains, bool(lost))
+                yield Raised(finding._replace(lost=lost), check.vital, outcome.explains, bool(lost), meant)
                 continue
             self.counts[outcome.status] += 1
             if outcome.status is Status.PASS:

@@ -20,7 +20,7 @@ from fabricops.model.site import Site
 
 # What a change has done to the counters stays in view for as long as their baseline may be old.
 _AFTER_APPLY_S = 2 * QUIET_S
-APPLY, REPAIR = "apply", "repair"
+APPLY, REPAIR, SERVICE = "apply", "repair", "service"
 
 
 def past_before(db: sqlite3.Connection, time: float) -> Past:
@@ -28,11 +28,15 @@ def past_before(db: sqlite3.Connection, time: float) -> Past:
     query = "SELECT device, port, start, last, what, open FROM episodes WHERE cleared IS NULL AND start <= ?"
     for device, port, *episode in db.execute(f"{query} ORDER BY start", (time,)):
         episodes[End(device, port)].append(Episode(*episode))
-    parts = {}
-    for end in episodes:
-        for [reading] in db.execute("SELECT reading FROM ports WHERE device = ? AND port = ?", end):
-            parts[end] = json.loads(reading).get("parts", {})
-    return Past(dict(episodes), parts, {End(*row) for row in db.execute("SELECT device, port FROM disabled")})
+    service = {End(device, port): counts for device, port, counts in db.execute("SELECT * FROM service")}
+    disabled = {end for end, counts in service.items() if counts is None}
+    returned = {end: json.loads(counts) for end, counts in service.items() if counts}
+    return Past(dict(episodes), {end: parts_at(db, end) for end in episodes}, disabled, returned)
+
+
+def parts_at(db: sqlite3.Connection, end: End) -> dict[str, str]:
+    row = db.execute("SELECT reading FROM ports WHERE device = ? AND port = ?", end).fetchone()
+    return dict(json.loads(row[0]).get("parts", {})) if row else {}
 
 
 def take_from_nodes(db: sqlite3.Connection, facts: Facts) -> None:
@@ -98,6 +102,12 @@ def clear(db: sqlite3.Connection, link: End, why: str) -> int:
 def note_apply(db: sqlite3.Connection, devices: Iterable[str], time: float, text: str) -> None:
     for device in devices:
         add_event(db, (device, ""), time, APPLY, text)
+
+
+def note_service(db: sqlite3.Connection, port: End, time: float, text: str, counts: object = None) -> None:
+    """A port is out of service now or, with the `counts` that its link showed then, back in it."""
+    add_event(db, port, time, SERVICE, text)
+    db.execute("REPLACE INTO service VALUES (?, ?, ?)", (*port, None if counts is None else json.dumps(counts)))
 
 
 def _excuse_outages(db: sqlite3.Connection, facts: Facts, new: Collection[tuple[End, Episode]]) -> None:

@@ -32,7 +32,8 @@ TABLES = (
     # `cleared` says why an episode no longer counts against its link.
     "CREATE TABLE episodes (device TEXT, port TEXT, start REAL, last REAL, what TEXT, open INTEGER, cleared TEXT,"
     " PRIMARY KEY (device, port, start))",
-    "CREATE TABLE disabled (device TEXT, port TEXT, PRIMARY KEY (device, port))",
+    # The ports that are out of service, and those that are back, with the `counts` of their link when they returned.
+    "CREATE TABLE service (device TEXT, port TEXT, counts TEXT, PRIMARY KEY (device, port))",
 )
 
 

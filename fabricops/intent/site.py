@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fabricops.intent.merge import read_intent
 from fabricops.intent.schema import check_schema
-from fabricops.intent.sections import fabrics, nodes, policy, rollout
+from fabricops.intent.sections import fabrics, nodes, policy, rollout, service
 from fabricops.intent.source import Source
 from fabricops.model.errors import IntentError
 from fabricops.model.site import Site
@@ -53,4 +53,5 @@ def _build(source: Source) -> Site:
         checks=data.get("checks", {}),
         waivers=policy.build_waivers(source),
         rollout=rollout.build_rollout(source),
+        out_of_service=service.build_out_of_service(source, built),
     )

@@ -58,6 +58,20 @@ class Stage:
         if named != set(subjects):
             raise LabError(f"the demo stops: drift named {sorted(named)}, not {sorted(subjects)}")
 
+    def preflight_gives(self, **hostlists: str) -> None:
+        """Run `preflight` in view; its lists of nodes have to be these."""
+        self.run("preflight --report preflight.json", expect=int("unfit" in hostlists))
+        report = json.loads((self._folder / "preflight.json").read_text())
+        (self._folder / "preflight.json").unlink()
+        if (given := {name: report[name] for name in hostlists}) != hostlists:
+            raise LabError(f"the demo stops: the pre-flight gave {given}, not {hostlists}")
+
+    def write(self, file: Path, text: str) -> None:
+        """Write a file of the site, in view."""
+        _show(f"$ cat > {file.relative_to(self._folder)}", "1")
+        print(text, end="", flush=True)
+        file.write_text(text)
+
     def plan_is_empty(self) -> None:
         """Run `plan` in view; it has to find nothing."""
         self.run("plan --save plan.json")

@@ -2,7 +2,8 @@
 
 `laid` has, by fabric, its `kind` and its `cables`, each as [end, end, rate]; an end is `device:port`. `damage` has
 `swaps` (pairs of ports whose plugs were exchanged), the ports that are `unplugged`, `narrow` or `slow`, the devices
-that are `dead`, the hosts that are `unbootable`, and the error `counters` of switch ports.
+that are `dead`, the hosts that are `unbootable`, the error `counters` of switch ports, and the ports
+that are `noisy`, whose errors keep growing.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ def device_of(end: str) -> str:
 
 
 def no_damage() -> dict[str, Any]:
-    return {key: {} for key in ("swaps", "unplugged", "narrow", "slow", "dead", "unbootable", "counters")}
+    return {key: {} for key in ("swaps", "unplugged", "narrow", "slow", "dead", "unbootable", "counters", "noisy")}
 
 
 def lay_cables(site: Site) -> dict[str, Any]:

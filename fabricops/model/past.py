@@ -21,9 +21,11 @@ class Past(NamedTuple):
     """`episodes` are those that count against each link, oldest first.
 
     `parts` has what was last seen at those links' ports, such as `{"card": GUID, "cable": SERIAL}`. `disabled` are the
-    switch ports that `apply` has taken out of service, and so may enable again.
+    switch ports that `apply` has taken out of service, and so may enable again. Those that it has `returned` come
+    with the errors and drops that each end of their link had counted by then.
     """
 
     episodes: Mapping[End, Sequence[Episode]] = {}
     parts: Mapping[End, Mapping[str, str]] = {}
     disabled: Collection[End] = ()
+    returned: Mapping[End, Mapping[str, Sequence[int]]] = {}

@@ -62,7 +62,8 @@ class Site:
     """`nodes` keeps the written order and leaves out absent nodes. `digest` changes when the intent's meaning does.
 
     `identities` maps `node:nic` to a port GUID and a switch's name to its node GUID. `gateways` maps a hostlist
-    of gateways to the nodes behind them. `checks` maps a check's id to its settings.
+    of gateways to the nodes behind them. `checks` maps a check's id to its settings. `out_of_service` maps the
+    switch ports that are to be disabled to the reason.
     """
 
     folder: str
@@ -77,6 +78,7 @@ class Site:
     waivers: tuple[Waiver, ...] = ()
     rollout: Rollout = field(default_factory=Rollout)
     warnings: tuple[Problem, ...] = ()
+    out_of_service: Mapping[End, str] = field(default_factory=dict)
 
     @cached_property
     def switches(self) -> Mapping[str, Switch]:

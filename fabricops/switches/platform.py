@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import pkgutil
 import re
@@ -172,6 +173,30 @@ class QosSupport:
 
 
 @dataclass(frozen=True)
+class Shutdown:
+    """Where a port's Tree says that it is shut down, and the value there that does. Without `up`, none enables it."""
+
+    keys: Callable[[str], tuple[str, ...]]
+    down: Any
+    up: Any = None
+
+    def holds(self, tree: Tree, port: str) -> bool:
+        found: Any = tree
+        for key in self.keys(port):
+            found = found.get(key) if isinstance(found, dict) else None
+        return bool(found == self.down)
+
+    def put(self, tree: Tree, port: str, shut: bool) -> None:
+        *way, last = self.keys(port)
+        for key in way:
+            tree = tree.setdefault(key, {})
+        if shut or self.up is not None:
+            tree[last] = copy.deepcopy(self.down if shut else self.up)
+        else:
+            del tree[last]
+
+
+@dataclass(frozen=True)
 class Platform:
     """One operating system. Its readers raise Unreadable, or anything that `understanding` turns into it."""
 
@@ -205,6 +230,7 @@ class Platform:
     """Without a timer: the labels of the checkpoints that are on the switch."""
     read_output: Callable[[str], tuple[str, dict[str, Any]] | None] = lambda text: None
     """For `inspect`: what a reply other than a list of ports or neighbours shows, and its values."""
+    shutdown: Shutdown = Shutdown(lambda port: ("shutdown", port), True)
     suffix: str = "cfg"
     as_file: Callable[[list[str]], str] = "\n".join
 

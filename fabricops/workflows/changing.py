@@ -32,7 +32,8 @@ from fabricops.reports import json_report, text, wording
 from fabricops.reports.wording import counted
 from fabricops.schedulers.base import scheduler_of
 from fabricops.workflows.live_cluster import LiveCluster
-from fabricops.workflows.memory import note_changes, recall
+from fabricops.workflows.memory import recall
+from fabricops.workflows.noting import note_changes
 from fabricops.workflows.verify import verify
 from fabricops.workflows.workspace import Workspace
 
@@ -130,9 +131,9 @@ def apply(
         if resumed:
             workspace.progress.say(f"Run {resumed.id} was interrupted, and goes on where it stopped.")
         agree(proposal.plan)
-        note_changes(workspace, proposal.plan.changes, "a run began that disturbs its traffic")
+        note_changes(workspace, proposal.plan.changes)
         run = runs.apply(proposal, facts)
-        note_changes(workspace, run.made, f"run {run.id} changed it")
+        note_changes(workspace, run.made, run)
     if run is None or run.ended == DONE:
         runs.free_held(lambda other: run is None or other.id != run.id)
     report = _verify_touched(workspace, cluster, run) if run and run.ended == DONE and run.made else None
@@ -167,7 +168,9 @@ def roll_back(workspace: Workspace, agree: Agree, *, allow: Impact, assume_idle:
         return _applied(runs, proposal.plan, None, None)
     workspace.progress.say(f"Rolling back run {earlier.id}. Unless the intent goes back too, the next apply redoes it.")
     agree(proposal.plan)
-    return _applied(runs, proposal.plan, runs.take_back(earlier, proposal), None)
+    run = runs.take_back(earlier, proposal)
+    note_changes(workspace, run.made, run)
+    return _applied(runs, proposal.plan, run, None)
 
 
 def _applied(runs: Runs, made_from: Plan, run: Run | None, report: Report | None) -> Applied:

@@ -37,9 +37,9 @@ def seconds_of(flag: str, text: str) -> float:
 
 
 @contextmanager
-def opened(workspace: Workspace) -> Iterator[sqlite3.Connection]:
+def opened(workspace: Workspace, *, must_exist: bool = True) -> Iterator[sqlite3.Connection]:
     store = SnapshotStore(workspace.state_dir)
-    if not store.path.exists():
+    if must_exist and not store.path.exists():
         raise InputError(f"{workspace.state_dir} has no history yet: every live drift and preflight adds to it")
     with store.history() as db:
         yield db

@@ -14,6 +14,7 @@ from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding
 from fabricops.model.inventory import Inventory
 from fabricops.model.scope import Scope
+from fabricops.workflows.memory import recall
 from fabricops.workflows.verify import verify
 from fabricops.workflows.workspace import Workspace
 
@@ -37,6 +38,7 @@ class LiveCluster:
         site = self._workspace.site
         on_nodes = all(all_areas()[name].per_node for name in areas)
         alone = all(name in site.nodes if on_nodes else name in site.switches for name in devices)
+        alone = alone and all(all_areas()[name].reads_alone for name in areas)
         facts = self._facts(self.narrowed(devices) if alone else self._present(self._scope))
         return Readback(facts, plan(facts, only=areas, prune=self._prune))
 
@@ -79,4 +81,4 @@ class LiveCluster:
         )
 
     def _facts(self, scope: Scope) -> Facts:
-        return Facts(self._workspace.site, scope, self._workspace.collect(scope))
+        return recall(self._workspace, Facts(self._workspace.site, scope, self._workspace.collect(scope)), live=False)

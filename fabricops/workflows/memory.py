@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable
-
 from fabricops.history import offences
 from fabricops.history.recording import record
 from fabricops.history.store import SnapshotStore
 from fabricops.infiniband.subnet.counters import readers_without_baseline
-from fabricops.model.change import Change, Impact
 from fabricops.model.errors import ExitStatus, InputError
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Report, Status
@@ -52,15 +48,3 @@ def _to_start_afresh(facts: Facts, report: Report) -> set[str]:
     if any(each.check.startswith("link.switch-") for each in raised):
         return set()
     return readers_without_baseline(facts) - {each.subject.device for each in raised}
-
-
-def note_changes(workspace: Workspace, changes: Iterable[Change], text: str) -> None:
-    """A change that disturbs traffic may drop links, which is no fault of their cables."""
-    disturbing = [change for change in changes if change.impact is not Impact.NONE]
-    devices = {device for change in disturbing for device in (change.subject.device, *change.affects) if device}
-    try:
-        if devices:
-            with SnapshotStore(workspace.state_dir).history() as db:
-                offences.note_apply(db, devices, time.time(), text)
-    except InputError as error:
-        workspace.progress.say(f"warning: the history does not know of this run: {error}")

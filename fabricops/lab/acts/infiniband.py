@@ -7,6 +7,7 @@ from fabricops.lab.stage import Stage
 
 _SWAPPED = ("gpu001:rail0", "gpu001:rail1")
 _DEMOTED = "gpu004:rail1"
+_UPLINK, _NODES = "leaf01:21", "gpu[001-004]"
 
 
 def play(stage: Stage) -> None:
@@ -16,6 +17,7 @@ def play(stage: Stage) -> None:
         if stage.level == FULL:
             _configure(stage, lab)
             _repair(stage)
+            take_out_of_service(stage, lab)
         else:
             _diagnose(stage)
 
@@ -44,6 +46,32 @@ def _repair(stage: Stage) -> None:
     stage.drift_names(_SWAPPED[:1])
     stage.run("lab heal rail-miscabled")
     stage.run("drift")
+
+
+def take_out_of_service(stage: Stage, lab: Lab) -> None:
+    listed, settings = (lab.folder / "intent" / f"{name}.yml" for name in ("service", "checks"))
+    apply = "apply --only links --allow brief --yes"
+    stage.say("An uplink starts to corrupt packets. The pre-flight stops the nodes beneath it")
+    stage.run(f"lab fault uplink-corrupting {_UPLINK}")
+    stage.preflight_gives(unfit=_NODES)
+    stage.say("It is taken out of service. The nodes have lost bandwidth, and are fit again")
+    stage.write(listed, f'version: 1\nout_of_service: [{{link: "{_UPLINK}", reason: symbol errors}}]\n')
+    stage.run(apply)
+    stage.preflight_gives(fit=_NODES, degraded=_NODES)
+    stage.run("drift")
+    stage.say("The technician gets a list")
+    stage.run("repairs")
+    stage.say("The link is returned unmended. It is watched, and disabled again")
+    stage.write(listed, "version: 1\n")
+    stage.write(settings, "version: 1\nchecks: {out-of-service.disabled: {watch_s: 3}}\n")
+    stage.run(apply, expect=1)
+    stage.preflight_gives(fit=_NODES, degraded=_NODES)
+    stage.say("Once it is mended, it stays")
+    stage.run("lab heal uplink-corrupting")
+    stage.run(f"repairs --done {_UPLINK} --note 'cleaned both ends'")
+    stage.run(apply)
+    stage.preflight_gives(fit=_NODES, degraded="")
+    stage.run(f"history {_UPLINK}")
 
 
 def _diagnose(stage: Stage) -> None:

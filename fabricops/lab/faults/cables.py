@@ -132,6 +132,13 @@ def link_bit_errors(lab: Lab, target: str) -> None:
     _add_to_counters(lab, target, {"symbol_error": _SYMBOL_ERRORS, "port_rcv_errors": _SYMBOL_ERRORS // 10})
 
 
+@fault("uplink-corrupting", _UPLINK, levels=[FULL], kinds=["infiniband"])
+def uplink_corrupting(lab: Lab, target: str) -> None:
+    """An uplink corrupts packets, and goes on counting errors for as long as it is up."""
+    _add_to_counters(lab, target, {"symbol_error": _SYMBOL_ERRORS})
+    _mark(lab, "noisy", target)
+
+
 @fault("link-flap", PORT)
 def link_flap(lab: Lab, target: str) -> None:
     """A link has gone down and come back a few times."""

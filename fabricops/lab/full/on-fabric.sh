@@ -56,4 +56,15 @@ if [ "$PWD" = / ] || [ ! -w . ]; then
     cd /run/fabricops-lab || exit
 fi
 export FABRICOPS_LAB_SEAT SIM_HOST="$node" IBSIM_SOCKNAME="$fabric" LD_PRELOAD="$preload"
+case "$program $*" in
+"ibportstate "*" disable" | "ibportstate "*" enable")
+    # The simulator notes the port's new state, and leaves its link as it is. The lab's supervisor does the rest.
+    nsenter --net="$lab/network" "$real" "$@"
+    status=$?
+    shift $(($# - 2))
+    request=$(mktemp "$lab/seats/port-$1-XXXXXX")
+    while [ -e "$request" ]; do sleep 0.1; done
+    exit $status
+    ;;
+esac
 exec nsenter --net="$lab/network" "$real" "$@"

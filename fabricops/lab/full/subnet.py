@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from fabricops.lab.handle import Lab
@@ -59,6 +60,19 @@ class Subnet:
             if link.up and self._training[end] != _training(link):
                 self._train(end, link)
         self._links |= changed
+
+    def disabled_at(self, port: str) -> dict[str, bool]:
+        """Whether each cabled switch port of this number says that it is disabled."""
+        ends = (end for end in self._links if end not in self._nics and end.endswith(f":{port}"))
+        asked = {
+            end: self.simulator.run(self._places[end][0], ["smpquery", "-D", "portinfo", "0", port]) for end in ends
+        }
+        return {end: bool(re.search(r"PhysLinkState:\.+Disabled", answer.stdout)) for end, answer in asked.items()}
+
+    def show_disabled(self, ends: Collection[str]) -> None:
+        """The simulator makes a port poll again when its cable is pulled, which is how the lab ends its link."""
+        for node, port in (self._places[end] for end in ends if end in self._places):
+            self.simulator.run(node, ["ibportstate", "-D", "0", str(port), "disable"])
 
     def bounce(self, host: str) -> None:
         """Drop a host's links for a moment, as its reboot does."""

@@ -12,7 +12,8 @@ import socket
 import sys
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,12 @@ from fabricops.lab.full.subnet import Subnet
 from fabricops.lab.handle import Lab
 from fabricops.lab.levels.light import cable_state
 from fabricops.lab.roottree import RootTree
-from fabricops.lab.wiring import device_of
+from fabricops.lab.wiring import device_of, links
 from fabricops.model.errors import FabricopsError
 
 _SHORTEST_PAUSE_S = 0.15
 _PAUSE_PER_WORK = 20
+_NOISE = 20
 
 
 class Supervisor:
@@ -34,6 +36,10 @@ class Supervisor:
         self._lab = lab
         self._lock = threading.Lock()
         self._links = lab.links()
+        self._disabled: set[str] = set()
+        self._counters: dict[str, dict[str, int]] = {}
+        self._noisy: Collection[str] = ()
+        self._noise = Counter[str]()
         self._shown: dict[str, dict[str, Any]] = {}
         tree, disks = RootTree(Path(lab.load("tree"))), lab.private / "disks"
         disks.mkdir()
@@ -52,11 +58,11 @@ class Supervisor:
         ports = {f"{name}:{nic}": port for name, state in states.items() for nic, port in state["ports"].items()}
         counters = damage["counters"] | {end: port["counters"] for end, port in ports.items()}
         with self._lock:
-            self._links = self._lab.links()
+            self._counters, self._noisy = counters, damage.get("noisy", ())
+            self._follow_cables()
             for subnet in self._subnets:
-                subnet.follow(self._links)
                 subnet.set_guids({end: port["guid"] for end, port in ports.items()})
-                subnet.set_counters(counters)
+            self._count()
         self.show_ports()
         for host in self._hosts:
             host.follow(self._links, dead=host.name in damage["dead"], unbootable=host.name in damage["unbootable"])
@@ -65,6 +71,39 @@ class Supervisor:
         for subnet in self._subnets:
             subnet.settle()
         self.show_ports()
+
+    def _follow_cables(self) -> None:
+        damage = self._lab.load("damage")
+        self._links = links(self._lab.laid, damage | {"unplugged": {*damage["unplugged"], *self._disabled}})
+        for subnet in self._subnets:
+            subnet.follow(self._links)
+            subnet.show_disabled(self._disabled)
+
+    def _count(self) -> None:
+        """A noisy port counts more errors at each call, for as long as it has a link."""
+        self._noise.update({end: _NOISE for end in self._noisy if self._links[end].up})
+        counters = dict(self._counters)
+        for end, errors in self._noise.items():
+            counted = counters.get(end, {})
+            counters[end] = counted | {"symbol_error": min(counted.get("symbol_error", 0) + errors, 0xFFFF)}
+        for subnet in self._subnets:
+            subnet.set_counters(counters)
+
+    def _follow_ports(self) -> None:
+        """Do what `ibportstate` on a host has asked of a port. It waits until its request is gone."""
+        for request in Path("seats").glob("port-*"):
+            with self._lock:
+                for subnet in self._subnets:
+                    states = subnet.disabled_at(request.name.split("-")[1])
+                    self._disabled = {end for end in (*self._disabled, *states) if states.get(end, True)}
+                self._follow_cables()
+            for subnet in self._subnets:
+                subnet.settle()
+            self.show_ports()
+            request.unlink()
+        with self._lock:
+            if self._noisy:
+                self._count()
 
     def show_ports(self) -> None:
         """Bring each host's sysfs in step with its cables and with the simulator."""
@@ -79,9 +118,9 @@ class Supervisor:
             for end, link in now.items():
                 if link != self._shown.get(end):
                     changed[device_of(end)][end.rpartition(":")[2]] = link
-            for host, links in changed.items():
+            for host, ports in changed.items():
                 with self._lab.machine(host).edit() as state:
-                    for name, link in links.items():
+                    for name, link in ports.items():
                         state["ports"][name]["link"].update(link)
             self._shown = now
 
@@ -89,6 +128,7 @@ class Supervisor:
         while self._subnets:
             began = time.thread_time()
             try:
+                self._follow_ports()
                 self.show_ports()
             except (FabricopsError, OSError) as error:
                 print(f"cannot follow the simulator: {error}", flush=True)

@@ -16,7 +16,7 @@ from fabricops.reports.csv_report import cell
 from fabricops.reports.page.wiring import Link, Wiring
 
 COLUMNS = ("status", "from", "to", "job", "why", "affects")
-_AT_A_CABLE = frozenset(
+AT_A_CABLE = frozenset(
     {
         "cable.peer",
         "link.ber",
@@ -46,7 +46,7 @@ def cable_jobs(findings: Sequence[Finding], wiring: Wiring) -> list[dict[str, An
     numbers: dict[Link, list[int]] = defaultdict(list)
     swaps: dict[str, Link] = {}
     for number, finding in enumerate(findings):
-        needs_hands = finding.check in _AT_A_CABLE and finding.status in (Status.FAIL, Status.WARN, Status.WAIVED)
+        needs_hands = finding.check in AT_A_CABLE and finding.status in (Status.FAIL, Status.WARN, Status.WAIVED)
         if needs_hands and (link := wiring.link_of(finding.subject)):
             if finding.check == "cable.peer" and finding.fix:  # both cables of a swap carry one instruction
                 link = swaps.setdefault(finding.fix, link)

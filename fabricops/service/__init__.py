@@ -1,0 +1,1 @@
+"""Taking links out of service, and putting them back."""
