@@ -48,7 +48,8 @@ def csv(document: Document) -> str:
     sides = [f"{side}_{key}" for side in "ab" for key in _OF_AN_END]
     lines = [csv_line(["status", "nodes", *sides, "job", "out_of_service", "evidence", "tried"])]
     for each in document["repairs"]:
-        ends = [end.get(key) or "" for end in [*each["ends"], {}][:2] for key in _OF_AN_END]
+        ends = [end[key] or "" for end in each["ends"] for key in _OF_AN_END]
+        ends += [""] * (len(sides) - len(ends))
         rest = [each["job"], each["out_of_service"] or "", "; ".join(each["evidence"]), "; ".join(each["tried"])]
         lines.append(csv_line([each["status"], str(each["nodes"]), *ends, *rest]))
     return "".join(lines)

@@ -35,9 +35,9 @@ def _each_port(facts: Facts) -> Iterator[_Port]:
     site, scope = facts.site, facts.scope
     for port in dict.fromkeys([*site.out_of_service, *facts.past.disabled, *facts.past.returned]):
         fabric = fabric_of(site, port) if port.chassis in site.switches and not scope.local else None
-        if fabric and fabric.name in scope.fabrics and port in fabric.cable_at:
-            if facts.memo(Reach, fabric.name).has_cable(fabric.cable_at[port]):
-                yield _Port(facts, port)
+        cable = fabric.cable_at.get(port) if fabric and fabric.name in scope.fabrics else None
+        if fabric and cable and facts.memo(Reach, fabric.name).has_cable(cable):
+            yield _Port(facts, port)
 
 
 @compares("out-of-service.disabled", area=AREA, over=_each_port)

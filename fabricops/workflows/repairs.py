@@ -37,7 +37,7 @@ def repair_list(workspace: Workspace) -> dict[str, Any]:
     found: dict[End, list[sqlite3.Row]] = defaultdict(list)
     with opened(workspace) as db:
         rows = db.cursor()
-        rows.row_factory = sqlite3.Row  # type: ignore[assignment]
+        rows.row_factory = sqlite3.Row
         for row in rows.execute(f"SELECT {_COLUMNS} FROM verdicts WHERE status != 'unknown'"):
             if row["name"] in AT_A_CABLE or row["name"] in _AT_A_DEVICE:
                 found[link_of(site, End(row["device"], row["port"]))].append(row)

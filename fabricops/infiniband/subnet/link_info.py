@@ -16,7 +16,8 @@ _ROW_START = re.compile(r"\s*(?:0x[0-9a-f]{16}|\d{1,5}\s+\d{1,3}\[)", re.I)
 _HEAD = re.compile(r"\b(?:Switch:? 0x([0-9a-f]{16})|CA:) ?(.*):\s*$", re.I)
 _ROW = re.compile(
     r'(?:0x(?P<guid>[0-9a-f]{16})\s+)?(?:"(?P<name>.*)"\s+)?\b(?P<lid>\d{1,5})\s+(?P<port>\d{1,3})\[[ \d]*\]\s*==\('
-    r"\s*(?:(?P<width>\d{1,2})X\s+(?:(?P<lane>\d+\.\d+) Gbps)?)?(?P<note>[^/]*?)(?P<state>[a-z]+)/\s*(?P<physical>\w+)[^>]*\)==>\s*"
+    r"\s*(?:(?P<width>\d{1,2})X\s+(?:(?P<lane>\d+\.\d+) Gbps)?)?(?P<note>[^/]*?)(?P<state>[a-z]+)/"
+    r"\s*(?P<physical>\w+)[^>]*\)==>\s*"
     r'(?:0x(?P<far_guid>[0-9a-f]{16})\s+)?(?:(?P<far_lid>\d{1,5})\s+(?P<far_port>\d{1,3}))?\[[ \d]*\]\s*"(?P<far>.*)"',
     re.I,
 )
