@@ -195,6 +195,18 @@ def test_a_routing_fallback_belongs_to_the_warning_of_the_cable_that_caused_it(s
     log[-1] = log[-1].replace("ftree", "minhop")
     assert subnet.verdicts("preflight") == ["warn cable.peer leaf01:21"]
     assert subnet.verdicts() == ["fail cable.peer leaf01:21"]
+    assert subnet.verdicts("preflight", nodes=["gpu001"]) == ["warn sm.routing compute"]
+
+
+def test_a_fallback_that_no_lost_link_explains_fails_a_job(subnet):
+    log = subnet.note("sm1", "log")
+    log[-1] = log[-1].replace("ftree", "minhop")
+    assert subnet.verdicts("preflight", nodes=["gpu001"]) == ["fail sm.routing compute"]
+
+
+def test_a_list_of_managers_that_is_refused_holds_nobody_back(subnet):
+    subnet.answer("^saquery", [5, "", "ERROR: Query result returned 0x0700"])
+    assert [(each.check, each.status, each.affects) for each in subnet.findings()] == [("sm.stray", "unknown", ())]
 
 
 @pytest.mark.parametrize("switch", ["leaf01", "spine02"])

@@ -17,7 +17,7 @@ from fabricops.infiniband.opensm.managers import (
 )
 from fabricops.infiniband.opensm.opensm_conf import DEFAULTS, PATHS, is_default, is_secret
 from fabricops.infiniband.opensm.settings import root_guids
-from fabricops.infiniband.subnet.named_subnet import named_subnet
+from fabricops.infiniband.subnet.named_subnet import lacks_links, named_subnet
 from fabricops.infiniband.subnet.sources.diags import MASTER, STANDBY, Answer
 from fabricops.infiniband.subnet.sources.view import each_subnet, subnet_source, subnet_view
 from fabricops.model.check import check
@@ -80,7 +80,8 @@ def subnet_readable(target: FabricTarget) -> Outcome:
 
     Why: cables, switches and tables can be judged only from inside the subnet.
 
-    Next: install infiniband-diags on the managers, and connect as root or with `ansible_become`.
+    Next: install infiniband-diags on the managers, and connect as root or with `ansible_become`. Where ports are
+    protected by an M_Key, a host that is no manager needs `m_key=` in /etc/infiniband-diags/ibdiag.conf.
     """
     seen = target.facts.memo(named_subnet, target.fabric.name).discovery
     host = target.facts.memo(subnet_source, target.fabric.name).origin
@@ -221,7 +222,7 @@ def sm_stray(target: FabricTarget) -> Iterator[Outcome]:
         else:
             yield _degraded(target, "no manager", observed, fix, **more)
     if found.doubt:
-        yield unknown(found.doubt)
+        yield unknown(found.doubt, affects=())  # as under the enhanced trust model, where `saquery` gets no list
     elif not strays:
         yield passed(f"{len(found.answers)} declared managers")
 
@@ -234,7 +235,8 @@ def sm_routing(target: FabricTarget) -> Iterator[Outcome]:
     engine.
 
     Why: one missing or moved uplink makes ftree reject the tree. OpenSM then routes with the next engine or with
-    min-hop, still logs SUBNET UP, and every job is slower. Pre-flight only warns of an engine that intent lists.
+    min-hop, still logs SUBNET UP, and every job is slower. Pre-flight only warns of an engine that intent lists, and
+    of any engine while a planned link between switches is missing.
 
     Next: mend the cabling or the root switches; OpenSM goes back to the first engine by itself.
     """
@@ -254,7 +256,7 @@ def sm_routing(target: FabricTarget) -> Iterator[Outcome]:
     fix = f"look for why {wanted} gave up in {acting.state['paths']['log_file']} on {acting.name}; check the uplinks"
     if engine == wanted:
         yield passed(engine, expected=wanted)
-    elif engine in acting.section.routing:
+    elif engine in acting.section.routing or facts.memo(lacks_links, fabric):
         yield _degraded(target, wanted, engine, fix, evidence=line)
     else:
         yield failed(wanted, engine, fix, evidence=line)

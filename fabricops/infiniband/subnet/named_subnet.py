@@ -49,6 +49,17 @@ def missing_switches(facts: Facts, fabric: str) -> list[str]:
     return sorted((planned.switches.keys() - present) | (cabled - chips.keys()), key=natural_key)
 
 
+def lacks_links(facts: Facts, fabric: str) -> bool:
+    """Whether a planned link between switches is not there, in the run's scope or outside, or at an absent switch."""
+    planned = facts.site.fabrics[fabric]
+    with contextlib.suppress(Unreadable, Inapplicable):
+        seen = {frozenset(cable[:2]) for cable in facts.memo(named_subnet, fabric).links}
+        cables = (*planned.cables, *planned.reserved_cables)
+        between = (cable for cable in cables if cable.a.chassis in planned.switches)
+        return any(frozenset(cable[:2]) not in seen for cable in between)
+    return False
+
+
 class NamedTarget(FabricTarget):
     """An InfiniBand fabric whose subnet was read."""
 
