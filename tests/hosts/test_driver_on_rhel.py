@@ -1,13 +1,15 @@
 """The driver role for the RHEL family, with Debian's build of dnf and rpm, in a folder that stands for a host."""
 
 import os
+import re
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from fabricops.hosts.driver.parse import parse_rpm_query
 from fabricops.hosts.driver.reads import VERSION_LOCKS, rpm_query
-from tests.support.role_code import Module, load
+from tests.support.role_code import ROLES, Module, load
 from tests.support.sites import write_tree
 from tests.support.tools import require, unavailable
 
@@ -38,6 +40,24 @@ def test_the_rendered_repository():
         "baseurl=https://mirror.example.org/doca/3.2.0/rhel9/x86_64/\nenabled=1\nexcludepkgs=mlnx-fw-updater*\n"
         "skip_if_unavailable=0\ngpgcheck=1\ngpgkey=file:///etc/pki/rpm-gpg/RPM-GPG-KEY-fabricops-doca\n",
     }
+
+
+@pytest.mark.parametrize(
+    ("manager", "current"), [(stack.Apt, "doca_keyring.gpg"), (stack.Dnf, "RPM-GPG-KEY-doca"), (stack.Apt, None)]
+)
+def test_docas_current_key_goes_before_the_retired_ones(tmp_path, manager, current):
+    files = {f"{folder}GPG-KEY-Mellanox.pub": "retired" for folder in ("", "3.2.1/os/x86_64/")}
+    write_tree(tmp_path, files | ({f"3.2.1/os/x86_64/{current}": "current"} if current else {}))
+    wanted = {"repository": f"file://{tmp_path}", "version": "3.2.1", "folder": "os/x86_64", "signing_key": ""}
+    own = SimpleNamespace(wanted=wanted, manager=manager, host=stack.Host(None, str(tmp_path)))
+    assert stack.Stack._repository(own)[1] == (b"current" if current else b"retired")
+
+
+def test_no_role_needs_a_module_that_rhel_8_cannot_run():
+    """Each of these moves to the system's Python, which is 3.6 there."""
+    tasks = "".join(path.read_text() for path in ROLES.glob("*/tasks/*.yml"))
+    assert "[dnf, install" in tasks
+    assert not re.findall(r"ansible\.builtin\.(?:dnf|yum|package|package_facts):", tasks)
 
 
 def publish(folder, *packages):
@@ -90,8 +110,9 @@ class Rocky:
         return subprocess.run([self.tools / program, *words], capture_output=True, text=True)
 
     def converge(self, version):
-        packages = self.step("resolve", version)["packages"]
-        installed = self.run("dnf", "install", "--assumeyes", "--disableplugin=versionlock", *packages)
+        resolved = self.step("resolve", version)
+        packages = resolved["packages"]
+        installed = self.run("dnf", "install", "--assumeyes", *resolved["dnf_options"], *packages)
         assert installed.returncode == 0, installed
         self.step("finish", version)
         return packages

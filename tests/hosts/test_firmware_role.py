@@ -175,3 +175,30 @@ def test_apply_stops_with_a_request_for_a_power_cycle_and_plans_no_second_reboot
     assert (len(changes), read().plan.changes) == (1, ())
     with pytest.raises(DevicesFailed, match=f"version is still {OLD}; power cycle the host"):
         FirmwareArea().read_back(SimpleNamespace(changes=changes, read_again=read))
+
+
+def with_card(bench, version, **tools):
+    with bench.lab.edit("n1") as state:
+        state["cards"][CARD]["firmware"] = {"flashed": version, "running": version}
+        state["firmware_tools"] = tools
+
+
+def test_an_encrypted_image_is_burned_with_tools_that_cannot_verify_it_also_over_a_pending_one(bench):
+    with_card(bench, "28.39.1002", mstflint="4.21.0")
+    for version in ("28.41.1000", "28.43.1014"):
+        bench.converge(image=(PSID, version), version=version)
+    assert bench.card["burns"] == ["28.41.1000", "28.43.1014"]
+    assert ["-ir" in command for command in bench.module.commands if "burn" in command] == [False, True]
+
+
+def test_connectx_8_needs_newer_tools_and_mft_is_used_once_it_is_there(bench):
+    with_card(bench, "40.44.1036", mstflint="4.21.0", flint="4.31.0")
+    with pytest.raises(bench.code.Refusal, match=r"tools are 4\.21.*install NVIDIA's MFT; nothing was burned"):
+        bench.converge(image=(PSID, "40.45.1020"), version="40.45.1020")
+    machine = bench.lab.machine("n1")
+    write_tree(machine.root, {"/usr/bin/flint": "", "/usr/bin/mlxconfig": ""})
+    machine.link_tools()
+    bench.converge(image=(PSID, "40.45.1020"), version="40.45.1020")
+    assert [command[0] for command in bench.module.commands if "burn" in command] == ["flint"]
+    asked = " ".join(read_lab_host(bench.lab, "n1")["commands"])
+    assert ("mlxconfig" in asked, "mstconfig" in asked) == (True, False)

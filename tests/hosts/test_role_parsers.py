@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from jinja2 import Template
 
 from fabricops.hosts.driver import parse as driver
 from fabricops.hosts.driver.storage_reads import mount_points
@@ -13,6 +14,7 @@ from fabricops.lab.machine.parts.driver import limits_text
 from fabricops.lab.machine.parts.roce import dcb_text, mlnx_qos_text
 from fabricops.model.evidence import Unreadable
 from tests.support.garbling import garbled_texts
+from tests.support.role_code import ROLES
 
 FACTORY = {"dcbx": "os", "apps": {}, "pfc": [0] * 8, "prio_tc": [1, 0, *range(2, 8)], "tsa": ["vendor"] * 8}
 FACTORY["bandwidth"] = [0] * 8
@@ -127,10 +129,26 @@ def test_the_limit_of_logins(texts, limit):
 def test_the_limit_of_a_unit():
     values = ["infinity", "8M", "1024:4096", ""]
     found = [driver.parse_unit_limit(["LimitMEMLOCK=1", f"LimitMEMLOCK = {each}"], "LimitMEMLOCK") for each in values]
-    assert found == [math.inf, 8 << 20, 4096, None]
+    assert found == [math.inf, 8 << 20, 1024, None]
 
 
 def test_only_mount_points_over_rdma_are_kept():
     mounts = ["a@o2ib:/fs /scratch lustre rw,key=secret", "b:/h /home nfs4 rw,proto=rdma", "c:/x /x nfs4 rw,proto=tcp"]
     mounts += ["auto /net autofs rw", "d:/y /net/y nfs4 proto=rdma"]
     assert mount_points("\n".join(mounts)) == "/scratch\n/home"
+
+
+def test_slurmd_raises_its_soft_limit_of_open_files_and_not_that_of_locked_memory():
+    text = "Max open files  1024  131072  files\nMax locked memory  8388608  unlimited  bytes\n"
+    assert [driver.parse_process_limit(text, f"Max {name}") for name in ("open files", "locked memory")] == [
+        131072,
+        8388608,
+    ]
+    assert driver.parse_unit_limit(["LimitMEMLOCK=8M:infinity"], "LimitMEMLOCK") == 8388608
+
+
+def test_the_connected_mode_persists_only_by_a_rule_that_writes_a_newline():
+    template = Template((ROLES / "driver/templates/ipoib.rules.j2").read_text())
+    ours = template.render(driver_nics=[{"pci": "0000:18:00.0"}], driver_ipoib={"mode": "connected", "mtu": 65520})
+    assert driver.parse_ipoib_rule(ours) == {"mode": "connected", "mtu": "65520"}
+    assert driver.parse_ipoib_rule('ACTION=="add", ATTR{mode}="connected"') == {"mode": "datagram"}

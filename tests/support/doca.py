@@ -67,6 +67,9 @@ def build_repository(base, versions):
             gpg(keys, "--quick-generate-key", "test repository", "ed25519", "sign", "never")
             for version, updater in versions.items():
                 publish(base, version, keys, updater)
-            Path(base, "GPG-KEY-Mellanox.pub").write_bytes(gpg(keys, "--armor", "--export"))
+            for folder in Path(base).glob("*/*/*"):
+                (folder / "doca_keyring.gpg").write_bytes(gpg(keys, "--export"))
+            gpg(keys, "--quick-generate-key", "retired", "ed25519", "sign", "never")
+            Path(base, "GPG-KEY-Mellanox.pub").write_bytes(gpg(keys, "--armor", "--export", "retired"))
         finally:
             subprocess.run(["gpgconf", "--homedir", keys, "--kill", "gpg-agent"], check=False)

@@ -90,6 +90,14 @@ def same_option(shown: str, wanted: str) -> bool:
     return canonical(shown) == canonical(wanted)
 
 
+def parse_ipoib_rule(text: str) -> dict[str, str]:
+    """The `mode` and `mtu` that a udev rule leaves. The kernel refuses a mode from ATTR, which writes no newline."""
+    found = dict(re.findall(r'ATTR\{(mtu)\}="([^"]*)"', text))
+    if mode := re.search(r"echo (\w+) > %S%p/mode", text):
+        return {**found, "mode": mode[1]}
+    return {**found, "mode": "datagram"} if "ATTR{mode}" in text else found
+
+
 def _amount(word: str, unit: int = 1) -> float:
     match = _AMOUNT.fullmatch(word)
     if word not in _NO_LIMIT and not match:
@@ -98,17 +106,17 @@ def _amount(word: str, unit: int = 1) -> float:
 
 
 def parse_process_limit(text: str, name: str) -> float:
-    """The hard limit of a row such as `Max locked memory`; slurmd raises its soft limits to the hard ones."""
-    row = re.search(rf"^{name} +\S+ +(\S+) +\w+ *$", text, re.MULTILINE)
+    """The limit in force in a row such as `Max locked memory`. slurmd raises only its soft limit of open files."""
+    row = re.search(rf"^{name} +(\S+) +(\S+) +\w+ *$", text, re.MULTILINE)
     if not row:
         raise Unreadable(f"the process's limits have no row {name}")
-    return _amount(row[1])
+    return _amount(row[2] if name == "Max open files" else row[1])
 
 
 def parse_unit_limit(texts: Iterable[str], name: str) -> float | None:
-    """The hard limit that the last such line of a unit and its drop-ins gives; None for systemd's default."""
+    """That limit, by the last such line of a unit and its drop-ins; None for systemd's default."""
     values = re.findall(rf"^[ \t]*{name}[ \t]*=[ \t]*(\S*)", "\n".join(texts), re.MULTILINE)
-    return _amount(values[-1].rpartition(":")[2]) if values and values[-1] else None
+    return _amount(values[-1].split(":")[-1 if name == "LimitNOFILE" else 0]) if values and values[-1] else None
 
 
 def parse_login_limit(texts: Iterable[str], item: str) -> float | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fabricops.hosts.driver import reads as read
 from fabricops.hosts.driver import state
-from fabricops.hosts.driver.parse import parse_module_list, parse_module_options, same_option
+from fabricops.hosts.driver.parse import parse_ipoib_rule, parse_module_list, parse_module_options, same_option
 from fabricops.hosts.driver.state import AREA, DriverTarget, each_driver
 from fabricops.hosts.nics.locate import INTERFACES
 from fabricops.hosts.nics.targets import NicTarget, each_nic
@@ -120,7 +120,7 @@ def driver_ipoib(target: NicTarget) -> Iterator[Comparison]:
         return
     if netdev is None:
         evidence.require_live(f"the interface of {target.at.device}")
-    rule = dict(re.findall(r'ATTR\{(mode|mtu)\}="([^"]*)"', evidence.maybe_text(read.IPOIB_RULE) or ""))
+    rule = parse_ipoib_rule(evidence.maybe_text(read.IPOIB_RULE) or "")
     for key, name, value in (("mode", IPOIB_MODE, driver.ipoib.mode), ("mtu", IPOIB_MTU, driver.ipoib.mtu)):
         if value is not None:
             now = evidence.text(f"{INTERFACES}/{netdev}/{key}").strip() if netdev else None

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from fabricops.hosts.firmware.cards import card_of, card_settings, each_card
 from fabricops.hosts.firmware.parse import means, parse_flint, parse_settings, parse_version
-from fabricops.hosts.firmware.reads import ATTEMPTS, FLINT, MLXCONFIG, ask, is_locked_down
+from fabricops.hosts.firmware.reads import ATTEMPTS, FLINT, MLXCONFIG, ask, is_locked_down, tool_versions
+from fabricops.hosts.firmware.tools import too_old
 from fabricops.hosts.nics.targets import NicTarget
 from fabricops.model.change import Comparison, Impact
 from fabricops.model.check import compares
@@ -71,7 +72,9 @@ def _obstacle(target: NicTarget, psid: str, board: Board, running: str, flashed:
         return f"give {psid} an `image` and its `sha256` in intent, or burn it by hand"
     if max(parse_version(running), parse_version(flashed)) > parse_version(board.version) and not board.allow_downgrade:
         return f"this would be a downgrade: give {psid} `allow_downgrade: true`, or name the later version"
-    return f"{_LOCKED}: burn it through the BMC, or boot without lockdown" if _locked(target) else None
+    if _locked(target):
+        return f"{_LOCKED}: burn it through the BMC, or boot without lockdown"
+    return too_old(board.version, tool_versions(target.evidence))
 
 
 @compares("firmware.settings", area="firmware", over=each_card, purposes=(DRIFT,))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fabricops.hosts.firmware.tools import newest_first, version_in
 from fabricops.hosts.reading import by_node_type, located, selectors, side_by_side
 from fabricops.probe.recorder import attempt
 
@@ -18,15 +19,32 @@ if TYPE_CHECKING:
 LOCKDOWN = "/sys/kernel/security/lockdown"
 ATTEMPTS = "/var/lib/fabricops/firmware-attempts.json"
 FLINT, MLXCONFIG = ("mstflint", "flint"), ("mstconfig", "mlxconfig")
+_VERSIONS = "versions of the firmware tools"
 
 
 def query(programs: tuple[str, str], program: str, pci: str) -> list[str]:
     return [program, "-d", pci, *(["-e"] if programs == MLXCONFIG else []), "query"]
 
 
+def tool_versions(evidence: Evidence) -> dict[str, list[int]]:
+    """Of `mstflint` and `flint`, where they are installed. An earlier release did not read them."""
+    found: dict[str, list[int]] = evidence.note(_VERSIONS) if _VERSIONS in evidence.record.get("notes", ()) else {}
+    return found
+
+
+def _read_versions(host: Recorder) -> dict[str, list[int]]:
+    versions = {}
+    for program in FLINT:
+        with attempt():
+            if answer := host.maybe_run([program, "--version"]):
+                versions[program] = version_in(answer.stdout)
+    return versions
+
+
 def ask(evidence: Evidence, programs: tuple[str, str], pci: str) -> Output | None:
-    """The answer of mstflint's program, or else of MFT's; None when neither is installed."""
-    answers = (evidence.maybe_run(query(programs, program, pci)) for program in programs)
+    """The answer of mstflint's program or of MFT's, whichever is newer; None when neither is installed."""
+    in_order = newest_first(programs[0], tool_versions(evidence))
+    answers = (evidence.maybe_run(query(programs, program, pci)) for program in in_order)
     return next((answer for answer in answers if answer is not None), None)
 
 
@@ -45,6 +63,7 @@ def requests(site: Site, scope: Scope) -> dict[str, Any]:
 def read(host: Recorder, wanted: dict[str, Any]) -> None:
     for path in (LOCKDOWN, ATTEMPTS):
         host.keep_filtered(path, str)
+    host.keep_note(_VERSIONS, lambda: _read_versions(host))
     cards: dict[str, str] = {}
     for _, at in located(host, wanted["nics"]):
         with attempt():
@@ -61,7 +80,7 @@ def _read_card(host: Recorder, pci: str, names: list[str]) -> None:
 
     with attempt():
         ask(host, FLINT, pci)
-    for program in MLXCONFIG if names else ():
+    for program in newest_first(MLXCONFIG[0], tool_versions(host)) if names else ():
         with attempt():
             host.keep_output(query(MLXCONFIG, program, pci), wanted=own_rows)
             if host.maybe_run(query(MLXCONFIG, program, pci)) is not None:

@@ -10,7 +10,10 @@ from fabricops.hosts.firmware.cards import suits
 from fabricops.intent.source import KeyPath, Source
 from fabricops.model.sections.host_config import DOCA, Board, Driver, Firmware, Ipoib
 from fabricops.model.sections.nodes import NodeType
+from fabricops.model.sections.subnet import DEFAULT_PKEY
 from fabricops.model.site import Site
+
+_GROUP_MTU, _IPOIB_HEADER = 2048, 4
 
 
 def build_driver(source: Source, path: KeyPath, data: Mapping[str, Any]) -> Driver:
@@ -54,6 +57,7 @@ def rules(site: Site, source: Source) -> None:
             _firmware_rules(site, source, (*path, "firmware"), kind, kind.firmware)
         if kind.driver and kind.driver.ipoib:
             _ipoib_rules(source, (*path, "driver", "ipoib"), kind.driver, kind.driver.ipoib)
+            _ipoib_group_rule(site, source, (*path, "driver", "ipoib", "mtu"), kind, kind.driver.ipoib)
 
 
 def _firmware_rules(site: Site, source: Source, path: KeyPath, kind: NodeType, firmware: Firmware) -> None:
@@ -75,3 +79,18 @@ def _ipoib_rules(source: Source, path: KeyPath, driver: Driver, ipoib: Ipoib) ->
         source.error(
             (*path, "mtu"), "is more than datagram mode carries", "use 2044, or 4092 in a partition of MTU 4096"
         )
+
+
+def _ipoib_group_rule(site: Site, source: Source, path: KeyPath, kind: NodeType, ipoib: Ipoib) -> None:
+    """In datagram mode the kernel lowers the MTU to that of the broadcast group of the port's first partition."""
+    for name in dict.fromkeys(nic.fabric for nic in kind.nics.values()) if ipoib.mode == "datagram" else ():
+        fabric = site.fabrics.get(name)
+        if fabric is None or (
+            fabric.partitions is None and not (fabric.subnet_manager and fabric.subnet_manager.managed)
+        ):
+            continue
+        firsts = [each.mtu for each in (fabric.partitions or {}).values() if each.index0 or each.pkey == DEFAULT_PKEY]
+        most = max(firsts, default=_GROUP_MTU) - _IPOIB_HEADER
+        if (ipoib.mtu or 0) > most:
+            fix = f"give the default partition of {name} `ipoib: true` and `mtu: 4096`, or use {most}"
+            source.warn(path, f"cannot hold: the partition's broadcast group caps it at {most}", fix)

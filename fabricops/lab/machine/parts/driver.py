@@ -34,6 +34,7 @@ ExecStart=/usr/local/sbin/lab-kernel boot
 """
 # The kernel grants no host more than this machine has, so slurmd is shown with the limits that its unit asks for.
 _SLURMD_LIMITS = "[Service]\nExecStartPost=-/usr/local/sbin/lab-kernel limits $MAINPID"
+_IPOIB_RULE = 'PROGRAM="/bin/sh -c \'echo {mode} > %S%p/mode\'", ATTR{{mtu}}="{mtu}"'
 
 
 def limits_text(memlock: object, open_files: object) -> str:
@@ -93,7 +94,7 @@ def _install_as_intended(intent: State, tree: Tree) -> None:
     options = ((name, *option) for name, own in intent["modules"].items() for option in own.items())
     tree.file("/etc/modprobe.d/zz-fabricops.conf", "\n".join(f"options {m} {key}={value}" for m, key, value in options))
     if intent["ipoib"]:
-        settings = ", ".join(f'ATTR{{{key}}}="{value}"' for key, value in intent["ipoib"].items())
+        settings = _IPOIB_RULE.format_map(intent["ipoib"])
         tree.file("/etc/udev/rules.d/90-fabricops-ipoib.rules", f'ACTION=="add", ATTR{{type}}=="32", {settings}')
 
 

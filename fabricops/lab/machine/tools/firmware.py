@@ -5,6 +5,7 @@ from __future__ import annotations
 import getopt
 import json
 import os
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -31,15 +32,36 @@ def present(machine: Machine, program: str) -> bool:
 
 def main(machine: Machine, program: str, arguments: list[str]) -> int:
     tool, failure = (_flint, 1) if "flint" in program else (_config, 3) if "config" in program else (_reset, 1)
-    short, long = {_flint: ("d:i:y", []), _config: ("d:ey", []), _reset: ("d:y", ["level=", "sync="])}[tool]
+    if tool is _flint and arguments == ["--version"]:
+        print(f"{program}, {'mft' if program == 'flint' else program} {_version(machine, program)}, Git SHA Hash: N/A")
+        return 0
+    arguments = ["--ir" if word == "-ir" else word for word in arguments]
+    short, long = {_flint: ("d:i:y", ["ir"]), _config: ("d:ey", []), _reset: ("d:y", ["level=", "sync="])}[tool]
     try:
         options, words = getopt.gnu_getopt(arguments, short, long)
         if not words:
             raise Failure("No command found.")
-        return tool(machine, dict(options), words)
+        return tool(machine, {**dict(options), "program": program}, words)
     except (Failure, getopt.GetoptError) as error:
         print(f"-E- {error}", file=sys.stdout if tool is _config else sys.stderr)
         return failure
+
+
+def _version(machine: Machine, program: str) -> str:
+    """That of the package on a booted host; a folder's is in its state."""
+    status = machine.path("/var/lib/dpkg/status")
+    block = r"(?m)^Package: mstflint\n(?:.+\n)*?Version: ([0-9.]+)"
+    found = re.search(block, status.read_text()) if program == "mstflint" and status.exists() else None
+    return str(machine.read().get("firmware_tools", {}).get(program) or (found[1] if found else "4.31.0"))
+
+
+def _require_format(machine: Machine, options: Options, image: State, verifying: bool) -> None:
+    """ConnectX-7's images are encrypted, and ConnectX-8's have a new format."""
+    family, minor = int(image["version"].split(".")[0]), int(_version(machine, options["program"]).split(".")[1])
+    if family >= 40 and minor < 24:
+        raise Failure(f"Cannot open Image: {options['-i']}. No valid image found")
+    if verifying and family in (28, 32) and minor < 23:
+        raise Failure("FW image verification failed: Cannot verify an encrypted image. AN HCA DEVICE CAN NOT BOOT")
 
 
 def _card(machine: Machine, state: State, options: Options, refusal: str) -> State:
@@ -78,6 +100,7 @@ def _flint(machine: Machine, options: Options, words: list[str]) -> int:
     if words[0] not in ("q", "query", "v", "verify", "b", "burn"):
         raise Failure(f"Invalid command: {words[0]}")
     image = _image(options)
+    _require_format(machine, options, image, words[0] in ("v", "verify"))
     if words[0] in ("q", "query"):
         _print_query(image["psid"], image["version"], image["version"])
         return 0
@@ -92,6 +115,8 @@ def _flint(machine: Machine, options: Options, words: list[str]) -> int:
             raise Failure(f"PSID mismatch. The PSID on flash ({card['psid']}) differs from the PSID in the given image")
         if "-y" not in options:
             return 7
+        if card["firmware"]["flashed"] != card["firmware"]["running"] and "--ir" not in options:
+            raise Failure("Burning FS4 image failed: The firmware image was already updated on flash, pending reset.")
         card["firmware"]["flashed"] = image["version"]
         card["burns"].append(image["version"])
     print("-I- To load new FW run mstfwreset or reboot machine.")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -79,8 +80,12 @@ def _boot(machine: Machine) -> None:
     rules = [rule for rule in _lines(machine, "/etc/udev/rules.d", "*.rules") if 'ATTR{type}=="32"' in rule]
     for port in (port for port in driven_ports(state).values() if port["link_layer"] == "InfiniBand"):
         for rule in (rule for rule in rules if "KERNELS" not in rule or port["pci"] in rule):
+            folder = f"/sys/class/net/{port['netdev']}"
+            for program in re.findall(r'PROGRAM="([^"]*)"', rule):
+                subprocess.run(shlex.split(program.replace("%S%p", folder)), check=False)
             for name, value in re.findall(r'ATTR\{(\w+)\}="([^"]*)"', rule):
-                Path(f"/sys/class/net/{port['netdev']}/{name}").write_text(f"{value}\n")
+                if name != "mode":  # udev writes no newline, without which the kernel refuses a mode
+                    Path(folder, name).write_text(f"{value}\n")
 
 
 def _show_limits(pid: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.driver_host import Host, Refusal, answer
-from ansible.module_utils.driver_packages import PROTECTED, Apt, Dnf, is_protected, is_version, repository_folder
+from ansible.module_utils.driver_packages import DNF_OPTIONS, Apt, Dnf, is_protected, is_version, repository_folder
 from ansible.module_utils.urls import open_url
 
 DOCUMENTATION = """
@@ -32,6 +32,8 @@ options:
 
 VENDOR_SETTINGS = "/etc/infiniband/openib.conf"
 KEY_BYTES = 1 << 20
+# It has held only retired keys since January 2026, and serves mirrors that were made before.
+RETIRED_KEYS = "GPG-KEY-Mellanox.pub"
 
 
 def in_order(version: str) -> list[tuple[int, str]]:
@@ -78,7 +80,7 @@ class Stack:
             if "opensm" not in self.installed:
                 self.host.owe("no-opensm")
         self.host.changed |= bool(packages)
-        return {"manager": self.manager.name, "packages": packages, "excluded": list(PROTECTED)}
+        return {"manager": self.manager.name, "packages": packages, "dnf_options": list(DNF_OPTIONS)}
 
     def _refuse_unsupported(self) -> None:
         patterns = self.wanted["kernels"]
@@ -156,10 +158,9 @@ class Stack:
         address = f"{base}/{wanted['version']}/{folder}/"
         if wanted["signing_key"] == "none":
             return address, None
-        places = [wanted["signing_key"]] if wanted["signing_key"] else [f"{base}/", address]
+        usual = [*(address + name for name in (*self.manager.keys, RETIRED_KEYS)), f"{base}/{RETIRED_KEYS}"]
         failures = []
-        for place in places:
-            url = place if wanted["signing_key"] else f"{place}GPG-KEY-Mellanox.pub"
+        for url in [wanted["signing_key"]] if wanted["signing_key"] else usual:
             try:
                 return address, open_url(url, timeout=60).read(KEY_BYTES)
             except Exception as error:  # urllib's are of many kinds
@@ -205,6 +206,8 @@ class Stack:
         said = ""
         if not self.has_vendor_modules(self.next):
             self.host.owe("initramfs")
+            if self.host.module.check_mode:
+                return
             said = self.host.ask("dkms", "autoinstall", "-k", self.next)[1].strip()[-400:]
         if not self.has_vendor_modules(self.next):
             advice = "build them with DOCA's doca-kernel-support before the host reboots"

@@ -84,8 +84,9 @@ class Host:
         return self.exists(f"{STATE}/driver-owes-{duty}")
 
     def settle(self, duty: str, work: Callable[[], None]) -> None:
-        if self.owes(duty) and not self.module.check_mode:
-            work()
+        if self.owes(duty):
+            if not self.module.check_mode:
+                work()
             self.write(f"{STATE}/driver-owes-{duty}", None)
 
     def rebuild_initramfs(self) -> None:

@@ -13,6 +13,7 @@ PROTECTED = (
     *(FIRMWARE_UPDATER, "linux-image-*", "kernel", "kernel-core", "kernel-modules", "kernel-modules-core"),
     *("nvidia-*", "libnvidia-*", "kmod-nvidia*", "cuda-*", "slurm*", "lustre-*", "kmod-lustre*"),
 )
+DNF_OPTIONS = ("--disableplugin=versionlock", "--setopt=install_weak_deps=False", f"--exclude={','.join(PROTECTED)}")
 
 
 def is_version(found: str, wanted: str) -> bool:
@@ -39,6 +40,7 @@ class Apt:
     name = "apt"
     inbox = ("rdma-core", "libibverbs1", "librdmacm1", "ibverbs-providers", "ibverbs-utils")
     headers = "linux-headers-{}"
+    keys = ("doca_keyring.gpg", "nvidia-doca-debian-gpg-public-key.asc")
     source = "/etc/apt/sources.list.d/fabricops-doca.list"
 
     def __init__(self, host: Host) -> None:
@@ -92,14 +94,16 @@ class Apt:
 
     def hold(self, names: list[str]) -> None:
         if free := sorted(set(names) - set(self.host.run("apt-mark", "showhold").split())):
-            self.host.run("apt-mark", "hold", *free)
             self.host.changed = True
+            if not self.host.module.check_mode:
+                self.host.run("apt-mark", "hold", *free)
 
 
 class Dnf:
     name = "dnf"
     inbox = ("rdma-core", "libibverbs", "librdmacm", "libibverbs-utils")
     headers = "kernel-devel-{}"
+    keys = ("RPM-GPG-KEY-doca",)
     source = "/etc/yum.repos.d/fabricops-doca.repo"
     locks = "/etc/dnf/plugins/versionlock.list"
     lock_plugin = "python3-dnf-plugin-versionlock"
@@ -154,8 +158,7 @@ class Dnf:
 
     def touched_by(self, packages: list[str]) -> list[str]:
         """Protected packages are excluded, here and in the real run, so dnf itself refuses what needs one."""
-        options = ["--assumeno", "--disableplugin=versionlock", "--setopt=install_weak_deps=False"]
-        status, said = self.host.ask("dnf", "install", *options, f"--exclude={','.join(PROTECTED)}", *packages)
+        status, said = self.host.ask("dnf", "install", "--assumeno", *DNF_OPTIONS, *packages)
         if status and "Operation aborted" not in said:
             raise Refusal(f"dnf cannot install the stack without touching a protected package: {said.strip()[-600:]}")
         return []

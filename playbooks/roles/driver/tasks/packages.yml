@@ -22,13 +22,11 @@
     NEEDRESTART_SUSPEND: "1"
   when: __driver_resolved.manager == 'apt' and __driver_resolved.packages | length > 0 and not ansible_check_mode
 
-- name: Install them with dnf
-  ansible.builtin.dnf:
-    name: "{{ __driver_resolved.packages }}"
-    exclude: "{{ __driver_resolved.excluded }}"
-    install_weak_deps: false
-    allow_downgrade: true
-    disable_plugin: [versionlock]
+# On RHEL 8, Ansible's own dnf module moves to the system's Python 3.6, under which it cannot run.
+- name: Install them with dnf # noqa: command-instead-of-module
+  ansible.builtin.command:
+    argv: "{{ ['dnf', 'install', '--assumeyes'] + __driver_resolved.dnf_options + __driver_resolved.packages }}"
+  changed_when: true
   when: __driver_resolved.manager == 'dnf' and __driver_resolved.packages | length > 0 and not ansible_check_mode
 
 - name: Hold them, and see that the next boot has their modules
@@ -38,11 +36,11 @@
     version: "{{ driver_version }}"
     profile: "{{ driver_profile }}"
   register: __driver_finished
-  when: not ansible_check_mode
+  when: not (ansible_check_mode and __driver_resolved is changed)
 
 - name: Report whether a reboot is needed
   ansible.builtin.set_stats:
     per_host: true
     aggregate: false
     data:
-      driver_reboot_required: "{{ __driver_finished.reboot_required | default(false) }}"
+      driver_reboot_required: "{{ __driver_finished.reboot_required | default(driver_stack != 'inbox') }}"

@@ -13,6 +13,7 @@ import time
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.firmware_tools import MFT_NAMES, newest_first, too_old, version_in
 from ansible.module_utils.nic_location import locate_here
 
 DOCUMENTATION = """
@@ -29,12 +30,12 @@ options:
 """
 
 ATTEMPTS = "/var/lib/fabricops/firmware-attempts.json"
-TWINS = {"mstflint": "flint", "mstconfig": "mlxconfig", "mstfwreset": "mlxfwreset"}
 COMMANDS = {
     "query": "mstflint -d {pci} query",
     "query image": "mstflint -i {image} query",
     "verify image": "mstflint -i {image} verify",
     "burn": "mstflint -d {pci} -i {image} -y burn",
+    "burn over a pending image": "mstflint -d {pci} -i {image} -y -ir burn",
     "query settings": "mstconfig -d {pci} -e query",
     "set": "mstconfig -d {pci} -y set",
     # The level is given because the tool's own choice may be 4, which reboots the host.
@@ -104,9 +105,20 @@ def reset_hazard() -> str:
     return ""
 
 
+def find_program(module: AnsibleModule, name: str) -> str | None:
+    return module.get_bin_path(name, opt_dirs=["/usr/local/sbin"])
+
+
+def tool_versions(module: AnsibleModule) -> dict[str, list[int]]:
+    programs = {name: find_program(module, name) for name in ("mstflint", "flint")}
+    ask = {name: [path, "--version"] for name, path in programs.items() if path}
+    return {name: version_in(module.run_command(argv, environ_update={"LC_ALL": "C"})[1]) for name, argv in ask.items()}
+
+
 class Card:
-    def __init__(self, module: AnsibleModule, wanted: dict[str, Any]) -> None:
+    def __init__(self, module: AnsibleModule, wanted: dict[str, Any], tools: dict[str, list[int]]) -> None:
         self.module = module
+        self.tools = tools
         self.pci = find_pci(wanted)
         self.slot = self.pci.rpartition(".")[0]
         self.settings = {name: str(value) for name, value in wanted.get("settings", {}).items()}
@@ -117,10 +129,10 @@ class Card:
 
     def run(self, action: str, *more: str, image: str = "") -> str:
         name, *words = (word.format(pci=self.pci, image=image) for word in COMMANDS[action].split())
-        found = (self.module.get_bin_path(each, opt_dirs=["/usr/local/sbin"]) for each in (name, TWINS[name]))
+        found = (find_program(self.module, each) for each in newest_first(name, self.tools))
         program = next(filter(None, found), None)
         if program is None:
-            raise Refusal(f"neither {name} nor {TWINS[name]} is installed")
+            raise Refusal(f"neither {name} nor {MFT_NAMES[name]} is installed")
         status, stdout, stderr = self.module.run_command(
             [program, *words, *more], environ_update={"LC_ALL": "C"}, expand_user_and_vars=False
         )
@@ -169,23 +181,40 @@ class Card:
         later = max(self.flashed, self.running, key=numbers)
         if numbers(later) > numbers(self.version) and not self.board.get("allow_downgrade"):
             raise Refusal(f"{self.pci} has {later}, and a downgrade to {self.version} needs `allow_downgrade`")
+        if reason := too_old(self.version, self.tools):
+            raise Refusal(f"{self.pci}: {reason}")
         if self.module.check_mode and not os.path.exists(self.image):
             return
         with open(self.image, "rb") as stream:
             checksum = hashlib.sha256(stream.read()).hexdigest()
         name = os.path.basename(self.image)
         if checksum != self.board["sha256"].lower():
+            if self.module.check_mode:  # an earlier image, which a real run would have replaced by now
+                return
             raise Refusal(f"{name} has the checksum {checksum}, not {self.board['sha256']}")
         psid, version, _ = self.query("query image", self.image)
         if psid != self.psid:
             raise Refusal(f"{name} is for PSID {psid}, and the card at {self.pci} has PSID {self.psid}")
         if numbers(version) != numbers(self.version):
             raise Refusal(f"{name} holds version {version}, not {self.version}")
-        self.run("verify image", image=self.image)
+        try:
+            self.run("verify image", image=self.image)
+        except Refusal as error:
+            # Before 4.23 the tools cannot look into such an image. The card checks its signature as it is burned.
+            if "Cannot verify an encrypted" not in str(error):
+                raise
+
+    def burn(self) -> None:
+        try:
+            self.run("burn", image=self.image)
+        except Refusal as error:
+            if "pending reset" not in str(error):
+                raise
+            self.run("burn over a pending image", image=self.image)
 
     def stage(self) -> None:
         if self.needs_burn:
-            self.run("burn", image=self.image)
+            self.burn()
         if self.to_set:
             self.run("set", *self.to_set)
 
@@ -234,9 +263,12 @@ class Attempts:
 
 def converge(module: AnsibleModule) -> dict[str, Any]:
     cards: dict[str, Card] = {}
+    tools = tool_versions(module)
+    if module.check_mode and not tools:  # a real run would have installed them by now
+        return {"changed": True, "reboot_required": False, "no_reset": "", "msg": "the cards cannot be read yet"}
     for wanted in module.params["cards"]:
         if find_pci(wanted).rpartition(".")[0] not in cards:
-            card = Card(module, wanted)
+            card = Card(module, wanted, tools)
             cards[card.slot] = card
     attempts = Attempts()
     to_stage = [card for card in cards.values() if card.needs_burn or card.to_set]
@@ -251,7 +283,8 @@ def converge(module: AnsibleModule) -> dict[str, Any]:
     waiting = [card for card in cards.values() if card.waiting]
     result = {"changed": bool(to_stage), "reboot_required": bool(waiting), "no_reset": ""}
     if module.check_mode:
-        return result
+        resets = bool(waiting and module.params["reset"] and not reset_hazard())
+        return {**result, "changed": bool(to_stage) or resets, "reboot_required": bool(waiting) and not resets}
     for card in waiting:
         attempts.note(card)
     for card in to_stage:

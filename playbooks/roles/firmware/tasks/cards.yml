@@ -36,3 +36,4 @@
         cards: "{{ firmware_cards }}"
         boards: "{{ firmware_boards }}"
         images: /var/cache/fabricops/firmware
+      when: not ansible_check_mode

@@ -11,6 +11,7 @@
   loop:
     - "{{ __node_check_folder }}/parts"
     - /var/lib/fabricops
+  register: __node_check_folders
 
 - name: Write this host's expectations
   ansible.builtin.copy:
@@ -32,6 +33,7 @@
     regexp: '^[12]-[a-z]+$'
     dest: "{{ __node_check_file }}"
     mode: "0755"
+  when: not (ansible_check_mode and __node_check_folders is changed)  # there are no parts to join yet
 
 - name: Give Slurm names to run it by
   ansible.builtin.file:

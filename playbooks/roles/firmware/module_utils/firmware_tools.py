@@ -1,0 +1,1 @@
+../../../../fabricops/hosts/firmware/tools.py
