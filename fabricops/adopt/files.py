@@ -13,7 +13,7 @@ from fabricops.adopt.networks import ETHERNET_PORT, is_ethernet, sheet_network
 from fabricops.adopt.port_names import completed
 from fabricops.adopt.subnets import add_subnet, add_switch
 from fabricops.adopt.survey import Outlier, SeenFabric, Survey, legal_name
-from fabricops.infiniband.opensm.adoption import Draft, sections_from_files
+from fabricops.infiniband.opensm.adoption import Draft, remarks_on_bytes, sections_from_files
 from fabricops.infiniband.subnet.naming import NamedSubnet
 from fabricops.model.errors import InputError
 from fabricops.model.hostlist import natural_key
@@ -69,6 +69,7 @@ def survey_files(inputs: Inputs, first_fabric: str | None = None, hosts: Collect
         survey.remarks.append("a sheet does not tell a switch's `platform`: add it, and the switch is checked too")
     if inputs.options is not None or inputs.partitions is not None:
         _add_manager_files(survey, inputs)
+        survey.remarks += remarks_on_bytes(inputs.partitions_as_saved)
     return survey
 
 

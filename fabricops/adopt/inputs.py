@@ -56,6 +56,7 @@ class Inputs:
     names: dict[int, str] = field(default_factory=dict)
     options: str | None = None
     partitions: str | None = None
+    partitions_as_saved: bytes = b""
     in_folders: set[str] = field(default_factory=set)
     passed_over: dict[str, tuple[str, str | None]] = field(default_factory=dict)
 
@@ -115,6 +116,8 @@ def _keep_other(inputs: Inputs, path: Path, text: str, evidence_only: bool) -> N
         inputs.configurations[str(path)] = saved
     elif kind and getattr(inputs, kind) is None:
         setattr(inputs, kind, text)
+        if kind == "partitions":
+            inputs.partitions_as_saved = read_bytes(path)
     else:
         raise InputError(f"{path} is a second file of OpenSM's {kind}: give only the master's")
 

@@ -36,6 +36,18 @@ def format_for(path: Path | None, choices: Sequence[str]) -> str:
     return format
 
 
+def _print(text: str) -> None:
+    """A reader that has seen enough, as `head` has, changes neither the exit status nor the files that are written."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"cannot write to standard output: {error.strerror}") from None
+
+
 @dataclass
 class Output:
     format: str = "text"
@@ -46,7 +58,7 @@ class Output:
 
     @property
     def colour(self) -> bool:
-        return self.output_path is None and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        return self.output_path is None and bool(sys.stdout) and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
     @property
     def keep_all(self) -> bool:
@@ -66,10 +78,8 @@ class Output:
             from fabricops.system.files import write_atomically
 
             write_atomically(self.output_path, text)
-        else:
-            encoding = sys.stdout.encoding or "utf-8"
-            sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
-            sys.stdout.flush()
+        elif sys.stdout:  # it is None when the caller has closed it
+            _print(text)
 
     def result(self, document: Mapping[str, Any], text: str) -> None:
         """Write `document` under --format json, with its `version` added, and `text` otherwise."""
@@ -87,9 +97,11 @@ class Output:
             listed = report if format == _NEEDS_PASSES else listed
             return formats.render(listed, format, command=command, site=site, colour=self.colour)
 
-        self.write(rendered(self.format))
-        for path, format in self.formats().items():
-            write_atomically(path, rendered(format))
+        try:
+            self.write(rendered(self.format))
+        finally:
+            for path, format in self.formats().items():
+                write_atomically(path, rendered(format))
         if self.output_path:
             print(f"{report.status.value.upper()}: {wording.tally(report)}; see {self.output_path}", file=sys.stderr)
         raise typer.Exit(report.exit_status)

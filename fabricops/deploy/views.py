@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fabricops.deploy.area import all_areas
 from fabricops.deploy.journal import Run
 from fabricops.deploy.plan_file import change_json
+from fabricops.deploy.selection import disrupted
 from fabricops.model.change import Change, Impact, Plan, Withheld
 from fabricops.model.hostlist import compress
 from fabricops.reports.text import finding_lines
@@ -64,9 +65,19 @@ def withheld_lines(withheld: Sequence[Withheld], colour: bool) -> list[str]:
     return ["Withheld:", *change_lines(withheld, colour), ""] if withheld else []
 
 
-def plan_text(plan: Plan, colour: bool = False, *, with_advice: bool = True) -> str:
+def plan_text(
+    plan: Plan,
+    colour: bool = False,
+    *,
+    with_advice: bool = True,
+    unscheduled: Collection[str] = (),
+    by_hand: Sequence[Change] = (),
+) -> str:
+    """`unscheduled` are the nodes that no scheduler drains, and `by_hand` the differences that are not managed."""
     lines = [*change_lines(((change, None) for change in plan.changes), colour), ""]
     lines += withheld_lines(plan.withheld, colour)
+    if by_hand:
+        lines += ["Not managed, so to be done by hand:", *change_lines(((each, None) for each in by_hand), colour), ""]
     if plan.unknown:
         lines += ["Could not be compared:", *finding_lines(plan.unknown, colour), ""]
     impacts = Counter(change.impact for change in plan.changes)
@@ -75,7 +86,9 @@ def plan_text(plan: Plan, colour: bool = False, *, with_advice: bool = True) -> 
     summary += f" ({', '.join(f'{impacts[impact]:,} {impact}' for impact in risky)})" if risky else ""
     summary += f", {len(plan.withheld):,} withheld" if plan.withheld else ""
     summary += f", {len(plan.unknown):,} unknown" if plan.unknown else ""
-    advice = f" To make them all, give `apply` --allow {risky[0]}." if risky and with_advice else ""
+    summary += f", {len(by_hand):,} to be done by hand" if by_hand else ""
+    idle = " --assume-idle" * any(node in unscheduled for node in disrupted(plan.changes)) if unscheduled else ""
+    advice = f" To make them all, give `apply` --allow {risky[0]}{idle}." if risky and with_advice else ""
     return "\n".join([*lines, f"Plan: {summary}.{advice}"]).lstrip("\n")
 
 

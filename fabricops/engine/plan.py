@@ -45,6 +45,18 @@ def plan(facts: Facts, *, only: Collection[str] = (), prune: bool = False) -> Pl
     return Plan(facts.site.digest, facts.snapshot.time, tuple(changes), tuple(withheld), tuple(unknown.values()))
 
 
+def unmanaged(facts: Facts, only: Collection[str] = ()) -> list[Change]:
+    """What differs in sections with `managed: false`."""
+    return [
+        _change(check.area or "", target, said)
+        for check in built_in_checks()
+        if check.area in (only or areas()) and (settings := settings_of(facts.site, check)) is not None
+        for target, said in evaluate(check, facts, settings)
+        if isinstance(said, Comparison)
+        and not (said.managed or said.tolerated or said.intended == said.running == said.after_reboot)
+    ]
+
+
 def _elsewhere(facts: Facts, change: Change) -> str | None:
     reason = facts.memo(misdirected).get(change.subject.device or "")
     return reason and f"its name leads to {reason}: mend the inventory or DNS"

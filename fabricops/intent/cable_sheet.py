@@ -36,6 +36,7 @@ _BLADE = re.compile(r"blade ?(\d{1,2})[_ ]port ?(\d)/(\d{1,3})", re.I)
 _NUMBERED = re.compile(r"(?:port ?)?(\d{1,4})(?:[.,]0+)?", re.I)
 _CAGED = re.compile(r"(?:port ?|sw)?(\d{1,3})[/p](\d{1,3})", re.I)
 _AMOUNT = re.compile(r"(\d+(?:[.,]\d+)?(?:e[+-]\d{1,2})?) ?(?:m|g|gbps|gb/s)?", re.I)
+_THOUSANDS = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _MOST_HCAS = 16
 _PROMPTS = ("$", "#", ">", "%")
 
@@ -190,7 +191,7 @@ def _cable(values: Mapping[str, str], where: str) -> Iterator[Cable]:
 
 
 def _amount(text: str, required_at: str | None = None) -> float | None:
-    match = _AMOUNT.fullmatch(text)
+    match = _AMOUNT.fullmatch(_THOUSANDS.sub("", text))
     amount = float(match[1].replace(",", ".")) if match else 0
     if 0 < amount < math.inf:
         return amount

@@ -8,14 +8,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fabricops.lab.machine.state import State
+from fabricops.lab.roottree import fastest_link_gbps
 from fabricops.lab.wiring import device_of
 from fabricops.model.sections.subnet import DEFAULT_PKEY
 from fabricops.model.site import Fabric, Site
 
-MAX_RATE_GBPS = 200
 _FIRST_SWITCH_GUID = 0x0002C902_0A000001
 _FIRST_CHIP_GUID = 0x0002C902_0B000001
-_LINK_TYPES = {200: "4xHDR", 100: "4xEDR", 56: "4xFDR", 50: "1xHDR", 40: "4xQDR", 25: "1xEDR", 20: "4xDDR", 10: "4xSDR"}
+_LINK_TYPES = {
+    400: "4xNDR",
+    200: "4xHDR",
+    100: "4xEDR",
+    56: "4xFDR",
+    50: "1xHDR",
+    40: "4xQDR",
+    25: "1xEDR",
+    20: "4xDDR",
+    10: "4xSDR",
+}
 _CHIP_PORTS = 40
 
 
@@ -58,10 +68,11 @@ def netlist(site: Site, cables: Sequence[Sequence[Any]], hosts: Mapping[str, Sta
         nodes[node] = (f"devid=0xd2f0\nswitchguid={guid:#018x}\nSwitch", remark, ports)
         places[end] = (node, number)
     lines: dict[str, dict[int, str]] = defaultdict(dict)
+    fastest = fastest_link_gbps()
     for a, b, rate in cables:
         for (node, number), (peer, peer_number) in ((places[a], places[b]), (places[b], places[a])):
             lines[node][number] = (
-                f'[{number}] "{peer}"[{peer_number}] # lid 0 lmc 0 "{peer}" lid 0 {_link_type(rate)}\n'
+                f'[{number}] "{peer}"[{peer_number}] # lid 0 lmc 0 "{peer}" lid 0 {_link_type(min(rate, fastest))}\n'
             )
     records = [
         f'vendid=0x2c9\n{ids} {ports} "{node}" # {remark}\n' + "".join(line for _, line in sorted(lines[node].items()))

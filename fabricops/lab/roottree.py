@@ -96,6 +96,11 @@ def chosen_release() -> str:
     return release
 
 
+def fastest_link_gbps() -> int:
+    """ibsim has NDR from 0.12, which came with Debian 13."""
+    return 400 if chosen_release() == "trixie" else 200
+
+
 def cached_tree() -> RootTree:
     """Where the tree for the chosen release's packages is, whether or not it has been built."""
     key = _digest(repr((_RECIPE, INSTALLED, INSTALLABLE, chosen_release(), platform.machine())))

@@ -35,7 +35,9 @@ def command(
     commands: Annotated[bool, typer.Option("--commands", help="Also show the lines for each switch.")] = False,
 ) -> None:
     """Show what `apply` would change, and what each change may disturb."""
-    from fabricops.deploy.plan_file import plan_json
+    from fabricops.deploy.by_hand import by_hand
+    from fabricops.deploy.plan_file import change_json, plan_json
+    from fabricops.deploy.selection import unscheduled
     from fabricops.deploy.switches import commands_of
     from fabricops.deploy.views import commands_text, plan_text
     from fabricops.reports.json_report import dumps
@@ -44,9 +46,11 @@ def command(
 
     proposal, facts = propose(workspace, workspace.scope(), named_areas(only), prune)
     lines = commands_of(facts, proposal.plan.changes)
-    document = plan_json(proposal) | {"commands": lines}
+    manual = by_hand(facts, proposal.only)
+    document = plan_json(proposal) | {"commands": lines, "by_hand": [change_json(change) for change in manual]}
     if save:
         write_atomically(save, dumps(document))
         workspace.progress.say(f"Saved to {save}.")
-    output.result(document, (commands_text(lines) if commands else "") + plan_text(proposal.plan, output.colour))
+    text = plan_text(proposal.plan, output.colour, unscheduled=unscheduled(facts.site), by_hand=manual)
+    output.result(document, (commands_text(lines) if commands else "") + text)
     raise typer.Exit(ExitStatus.UNKNOWN if proposal.plan.unknown else ExitStatus.GOOD)

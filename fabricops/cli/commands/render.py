@@ -19,7 +19,7 @@ def command(
     into: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")],
 ) -> None:
     """Write every configuration, role variable and job setting, offline, with placeholders for secrets."""
-    from fabricops.workflows.render import render_site
+    from fabricops.workflows.render import inventory_names, render_site
 
-    files = render_site(workspace.site, into)
+    files = render_site(workspace.site, into, inventory_names(workspace))
     output.result({"files": files}, f"Wrote {len(files)} files into {into}.")

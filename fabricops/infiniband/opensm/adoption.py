@@ -11,9 +11,20 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from fabricops.infiniband.opensm import settings
-from fabricops.infiniband.opensm.managers import election, manager_hosts
-from fabricops.infiniband.opensm.opensm_conf import DEFAULTS, KEYS, PATHS, UNSET, is_default, is_secret, parse_options
+from fabricops.infiniband.opensm import nvidia, settings
+from fabricops.infiniband.opensm.managers import ManagerHost, election, manager_hosts
+from fabricops.infiniband.opensm.opensm_conf import (
+    DEFAULTS,
+    HIDDEN,
+    KEYS,
+    PATHS,
+    UNSET,
+    is_default,
+    is_secret,
+    objection,
+    parse_options,
+    without_secrets,
+)
 from fabricops.infiniband.opensm.partitions_conf import FULL, LIMITED, PartitionError, Table, parse_rules, tables
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Inapplicable, Unreadable
@@ -67,13 +78,21 @@ def sections_from_facts(
     except (Unreadable, Inapplicable) as error:
         sections, remarks = {"subnet_manager": {"managed": False}}, [f"OpenSM's files were not read: {error}"]
     listed: dict[int, Manager] = {}
-    for manager in (host.manager for host in hosts):
+    for manager in sorted(map(_as_configured, hosts), key=lambda one: -one.priority):
         if listed.setdefault(manager.priority, manager) is not manager:
             remarks.append(f"{manager.host} has the priority of {listed[manager.priority].host}, and is left out")
     sections["subnet_manager"]["hosts"] = {
         one.host: {"nic": one.nic, "priority": one.priority} for one in listed.values()
     }
     return sections, remarks
+
+
+def _as_configured(host: ManagerHost) -> Manager:
+    """NVIDIA's master answers with a higher priority than it was given."""
+    with suppress(Unreadable, Inapplicable):
+        if host.build == "nvidia":
+            return dataclasses.replace(host.manager, priority=int(host.running_options.get("sm_priority", "0")))
+    return host.manager
 
 
 def sections_from_files(
@@ -84,7 +103,7 @@ def sections_from_files(
     remarks: list[str] = []
     if options_text is not None:
         options = parse_options(options_text)
-        sections, remarks = _from_options(options, "nvidia" if "virt_enabled" in options else None)
+        sections, remarks = _from_options(options, "nvidia" if nvidia.OPTIONS.intersection(options) else None)
         end = ends.get(int(options.get("guid", "0"), 16))
         if end:
             priority = int(options.get("sm_priority", "0"))
@@ -101,6 +120,16 @@ def sections_from_files(
     return sections, remarks
 
 
+def remarks_on_bytes(partitions: bytes) -> list[str]:
+    """Line ends and byte order marks do not keep us from reading a partition file, but they do keep OpenSM from it."""
+    try:
+        _ = partitions and parse_rules(partitions.decode("latin-1"))
+    except PartitionError as error:
+        harm = "if the manager's copy is the same, OpenSM rejects it and the whole fabric is open"
+        return [f"the partition file was saved with Windows' line ends or encoding ({error}): {harm}"]
+    return []
+
+
 def _from_options(options: Mapping[str, str], build: str | None) -> Draft:
     section: dict[str, Any] = {"managed": False}
     engines = [name for name in options.get("routing_engine", UNSET).split(",") if name != UNSET]
@@ -115,9 +144,22 @@ def _from_options(options: Mapping[str, str], build: str | None) -> Draft:
     classes = _traffic_classes(options)
     skipped = (*_ELSEWHERE, *(settings.QOS_OPTIONS if classes else ()))
     kept = {name: value for name, value in own.items() if name not in skipped and not is_secret(name)}
+    others = {name: value for name, value in options.items() if name not in DEFAULTS and value != UNSET}
+    vendors = {name: value for name, value in others.items() if "build" in section and _is_plain(name, value)}
+    kept |= vendors
+    if left := [name for name in others if name not in vendors]:
+        why = (
+            "they may hold a key, or cannot be written" if "build" in section else "today's upstream OpenSM lacks them"
+        )
+        remarks.append(f"these options of opensm.conf are left out, as {why}: {', '.join(left)}")
     if kept:
         section["options"] = kept
     return {"subnet_manager": section, **({"traffic_classes": classes} if classes else {})}, remarks
+
+
+def _is_plain(name: str, value: str) -> bool:
+    """Snapshots hide whatever looks like a key, so such an option could never be compared."""
+    return HIDDEN not in without_secrets(f"{name} {value}") and objection(name, value) is None
 
 
 def _traffic_classes(options: Mapping[str, str]) -> dict[str, Any]:

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import re
 
-from fabricops.infiniband.opensm.opensm_conf import DEFAULTS, UNSET, is_default, parse_options, without_secrets
+from fabricops.infiniband.opensm import nvidia
+from fabricops.infiniband.opensm.opensm_conf import (
+    DEFAULTS,
+    UNSET,
+    is_default,
+    option_names,
+    parse_options,
+    without_secrets,
+)
 from fabricops.infiniband.opensm.partitions_conf import PartitionError, parse_rules, tables
 from fabricops.infiniband.subnet.discovery import without_colours
 from fabricops.infiniband.subnet.sources.diags import parse_counters, parse_sminfo
@@ -13,6 +21,7 @@ from fabricops.model.inspection import Inspection
 
 PARTITIONS = "opensm-partitions"
 
+_KNOWN = nvidia.OPTIONS | DEFAULTS.keys()
 _RULE = re.compile(r"(?m)^[ \t]*(?:[\w.-]*[ \t]*=[ \t]*(?:0[xX][0-9a-fA-F]{1,4}|[0-9]{1,6})|Default)[ \t]*[,:]")
 # A rule may have any name, and no P_Key: then its first member tells it.
 _FIRST_MEMBER = re.compile(r"(?m)^[^#:;\"\n]*:\s*(?:ALL(?:_[A-Z]+)?|SELF|0[xX][0-9a-fA-F]+)[ \t]*[=,;]")
@@ -20,14 +29,20 @@ _FIRST_MEMBER = re.compile(r"(?m)^[^#:;\"\n]*:\s*(?:ALL(?:_[A-Z]+)?|SELF|0[xX][0
 
 def is_partitions(text: str) -> bool:
     head = text[:100_000]
+    if set(option_names(head)) <= _KNOWN:  # an option's value may look like a rule
+        return False
     return bool(_RULE.search(head) or (";" in head and _FIRST_MEMBER.search(head)))
 
 
 def is_options(text: str) -> bool:
-    names = list(parse_options(text[:200_000]))
-    known = [name for name in names if name in DEFAULTS]
+    """A file may set only a vendor's options, or have every line commented out."""
+    head = text[:200_000]
+    names = set(option_names(head))
+    if not names:
+        return any("_" in name and name in _KNOWN for name in re.findall(r"(?m)^[ \t]*#[ \t]*(\w+)[ \t]", head))
+    known = names & _KNOWN
     telling = sum("_" in name for name in known)  # `qos` and `guid` also begin lines of other files
-    only_options = all(name in DEFAULTS or "_" in name for name in names)  # a vendor's build has more of them
+    only_options = all(name in _KNOWN or "_" in name for name in names)  # a later build has more of them
     return bool(known) and (only_options or 3 * telling >= len(names))
 
 

@@ -13,6 +13,7 @@ from fabricops.infiniband.opensm.opensm_conf import (
     DEFAULTS,
     PATHS,
     UNSET,
+    build_of,
     is_default,
     is_secret,
     needs_restart,
@@ -141,7 +142,7 @@ class ManagerHost(Target):
         """By the version in its log; None when that has been rotated away."""
         with suppress(Unreadable):
             for version in re.findall(r"-> OpenSM (\d\S*)", "\n".join(self.log)):
-                return "nvidia" if "MLNX" in version else "upstream"
+                return build_of(version)
         return None
 
     def engine(self) -> tuple[str, str]:

@@ -93,6 +93,11 @@ def number(text: str) -> int | None:
     return int(match[match.lastindex or 0], (16, 8, 10)[(match.lastindex or 1) - 1]) if match else None
 
 
+def build_of(version: str) -> str:
+    """Upstream's releases are numbered 3.x, and NVIDIA's from 4 on. Only the older of those have MLNX in them."""
+    return "nvidia" if "MLNX" in version or re.match(r"(?:[0-9]+:)?(?:[4-9]|[1-9][0-9])\.", version) else "upstream"
+
+
 def needs_restart(name: str) -> bool:
     """An option that upstream lacks is taken to need one."""
     return name not in _RELOADED
@@ -149,6 +154,11 @@ def _split(line: str) -> tuple[str, str]:
     value = value.strip()
     quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
     return name if name.strip() else "", value[1:-1] if quoted else value
+
+
+def option_names(text: str) -> list[str]:
+    """The first word of each line that is no comment."""
+    return [name for name, _ in map(_split, text.split("\n")) if name]
 
 
 def parse_options(text: str) -> dict[str, str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fabricops.infiniband.opensm import settings
+from fabricops.infiniband.opensm import nvidia, settings
 from fabricops.infiniband.opensm.opensm_conf import DEFAULTS, UPSTREAM_ENGINES, is_secret, number, objection
 from fabricops.infiniband.opensm.partitions_conf import is_mgid
 from fabricops.intent.source import KeyPath, Source
@@ -24,7 +24,7 @@ from fabricops.model.sections.subnet import (
 )
 from fabricops.model.site import Fabric, Site
 
-_ENGINES = {"upstream": UPSTREAM_ENGINES, "nvidia": (*UPSTREAM_ENGINES, "ar_updn", "ar_ftree")}
+_ENGINES = {"upstream": UPSTREAM_ENGINES, "nvidia": (*UPSTREAM_ENGINES, *nvidia.ENGINES)}
 # Options that follow from other keys, or that the service depends on.
 _RESERVED = {
     "guid": "it follows from `hosts` and intent/identities.yml",
@@ -38,6 +38,7 @@ _RESERVED = {
 }
 # The partition table of a switch port is commonly this long.
 _SWITCH_PKEYS = 32
+_NDR_GBPS = 400
 
 
 def build_subnet(source: Source, fabric: str, nodes: Mapping[str, Node]) -> dict[str, Any]:
@@ -123,6 +124,7 @@ def rules(site: Site, source: Source) -> None:
         if fabric.subnet_manager:
             path = ("fabrics", fabric.name, "subnet_manager")
             _check_managers(site, source, path, fabric.subnet_manager)
+            _check_build(site, source, path, fabric, fabric.subnet_manager)
             _check_routing(site, source, path, fabric.subnet_manager)
             _check_options(source, path, fabric, fabric.subnet_manager)
         _check_partitions(site, source, fabric)
@@ -142,6 +144,20 @@ def _check_managers(site: Site, source: Source, path: KeyPath, section: SubnetMa
         if priorities.setdefault(manager.priority, manager.host) != manager.host:
             message = f"equals that of {priorities[manager.priority]}, so the GUIDs would choose the master"
             source.error((*own, "priority"), message, "give the master the higher priority")
+
+
+def _check_build(site: Site, source: Source, path: KeyPath, fabric: Fabric, section: SubnetManager) -> None:
+    if (raised := nvidia.lasting_priority(section)) is not None:
+        first = section.managers[0]
+        message = f"is not above {raised}, to which NVIDIA's OpenSM raises a master: a standby may then never hand back"
+        fix = f"give {first.host} the priority 15, or set the option master_sm_priority below {first.priority}"
+        source.warn((*path, "hosts", first.host, "priority"), message, fix)
+    nics = (nic for kind in site.node_types.values() for nic in kind.nics.values() if nic.fabric == fabric.name)
+    fastest = max(each.rate_gbps or 0 for each in (fabric, *fabric.cables, *nics))
+    if section.managed and section.build == "upstream" and fastest >= _NDR_GBPS:
+        lack = "no release of it knows XDR" if fastest > _NDR_GBPS else "Debian and Ubuntu ship 3.3.23, from before NDR"
+        fix = "give the managers NVIDIA's repository, and set `build: nvidia`"
+        source.warn(path, f"uses the distribution's OpenSM for links of {fastest:g} Gb/s: {lack}", fix)
 
 
 def _check_routing(site: Site, source: Source, path: KeyPath, section: SubnetManager) -> None:
@@ -173,6 +189,9 @@ def _check_options(source: Source, path: KeyPath, fabric: Fabric, section: Subne
             source.error(own, "is no option of upstream OpenSM, which would pass over it", fix)
         elif wanted := objection(name, value):
             source.error(own, "has a value that OpenSM would misread", f"write {wanted}")
+        elif name not in DEFAULTS and name not in nvidia.OPTIONS:
+            fix = did_you_mean(name, [*DEFAULTS, *nvidia.OPTIONS], "see that `opensm -c FILE` on a manager lists it")
+            source.warn(own, "is no option that fabricops knows, and OpenSM passes over one that it lacks", fix)
         elif name == "log_flags" and section.managed and (number(value) or 0) & 3 != 3:
             source.error(own, "would hide the lines by which a change is read back", "keep the bits 0x03")
         elif name == "m_key_protection_level" and (number(value) or 0) > 1:

@@ -14,6 +14,7 @@ from fabricops.lab.machine import machine
 from fabricops.lab.machine.tree import Tree
 from fabricops.lab.roottree import RootTree
 from fabricops.lab.supervision import KEY_EXCHANGE
+from fabricops.model.hostnames import short_name
 
 IN_HOST = "/usr/lib/fabricops-lab"
 # ibstat reads sysfs alone, and the tools that are scripts call these.
@@ -50,7 +51,7 @@ def provision(lab: Lab, tree: RootTree, host: str, disk: Path) -> None:
     _trim_boot(disk, files)
     _allow_logins(lab, host, disk, files)
     _reach_simulator(tree, lab.booted.index(host) + 1, disk, files)
-    names = "".join(f"{address(seat)} {name}\n" for seat, name in enumerate(lab.booted, start=1))
+    names = "".join(f"{address(seat)} {name} {short_name(name)}\n" for seat, name in enumerate(lab.booted, start=1))
     files.files("/etc", {"hosts": f"127.0.0.1 localhost\n{names}", "machine-id": secrets.token_hex(16), "fstab": ""})
     if (lab.shared / "packages" / "Packages").exists():
         files.file("/etc/apt/sources.list.d/lab.list", "deb [trusted=yes] file:/srv/lab/packages ./")

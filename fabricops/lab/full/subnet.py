@@ -26,7 +26,15 @@ _COUNTERS = {
     "port_xmit_wait": "PortXmitWait",
 }
 # ibportstate's words for the speeds up to each lane's rate, and for the widths.
-_SPEEDS = {50: "espeed 7", 25: "espeed 3", 14: "espeed 1", 10: "speed 7", 5: "speed 3", 2.5: "speed 1"}
+_SPEEDS = {
+    100: "espeed 15",
+    50: "espeed 7",
+    25: "espeed 3",
+    14: "espeed 1",
+    10: "speed 7",
+    5: "speed 3",
+    2.5: "speed 1",
+}
 _WIDTHS = {4: "width 3", 1: "width 1"}
 
 

@@ -16,7 +16,7 @@ from fabricops.lab.full.network import MAX_HOSTS
 from fabricops.lab.full.prerequisites import missing
 from fabricops.lab.handle import Lab
 from fabricops.lab.programs import LabError, wait_for
-from fabricops.lab.roottree import cached_tree, index_packages
+from fabricops.lab.roottree import cached_tree, fastest_link_gbps, index_packages
 from fabricops.lab.supervision import sync
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Output
@@ -43,8 +43,8 @@ def booted(site: Site, hosts: Sequence[str], wanted: Collection[str] | None) -> 
 
 
 def adapt_intent(site: Site, say: Callable[[str], None]) -> None:
-    if sitecopy.lower_infiniband_rates(site, netlist.MAX_RATE_GBPS):
-        say(f"The simulator goes up to {netlist.MAX_RATE_GBPS} Gb/s, so the lab's copy of the intent expects no more")
+    if sitecopy.lower_infiniband_rates(site, fastest_link_gbps()):
+        say(f"The simulator goes up to {fastest_link_gbps()} Gb/s, so the lab's copy of the intent expects no more")
     if sitecopy.manage_declared_managers(site):
         say("The lab's copy of the intent manages the subnet managers, so that `apply` can set them up")
 

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from fabricops.lab.handle import FULL, Lab
 from fabricops.lab.netlist import manager_hosts
 from fabricops.lab.programs import wait_for
+from fabricops.lab.roottree import chosen_release
+from fabricops.model.hostnames import short_name
 from fabricops.model.site import Site
 
 _CONTROLLER = "ctl"
@@ -52,12 +54,13 @@ def start(lab: Lab) -> None:
     others = {*manager_hosts(lab.site), controller}
     booted = [name for name in lab.booted if name in lab.site.nodes]
     nodes = [name for name in booted if name not in others] or booted
-    lines = [f"SlurmctldHost={controller}", *(f"NodeName={name} CPUs=2" for name in nodes)]
+    lines = [f"SlurmctldHost={short_name(controller)}", *(f"NodeName={short_name(name)} CPUs=2" for name in nodes)]
     lines.append("PartitionName=batch Nodes=ALL Default=YES MaxTime=INFINITE State=UP")
+    cgroups = "disabled" if chosen_release() == "trixie" else "cgroup/v1"  # Slurm 22.05 cannot be told to do without
 
     def set_up(host: str) -> None:
         lab.write_file(host, "/etc/slurm/slurm.conf", _SETTINGS + "\n".join(lines) + "\n")
-        lab.write_file(host, "/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
+        lab.write_file(host, "/etc/slurm/cgroup.conf", f"CgroupPlugin={cgroups}\n")
         units = ["munge", *["slurmctld"] * (host == controller), *["slurmd"] * (host in nodes)]
         lab.must(host, ["systemctl", "enable", "--now", *units])
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.opensm_host import Service, port_of, read, rules_in
-from ansible.module_utils.opensm_options import DEFAULTS, parse_options
+from ansible.module_utils.opensm_options import DEFAULTS, build_of, parse_options
 from ansible.module_utils.opensm_partitions import DEFAULT_PKEY, FULL, FULL_BIT, tables
 
 ARGUMENTS = {
@@ -68,7 +68,7 @@ class ReadBack:
         if state not in (STANDBY, MASTER):
             raise NotYet(f"OpenSM is neither master nor standby on the port {self.guid:#018x}; has it a link?")
         # NVIDIA's build raises its priority once it is master.
-        if priority != wanted and not (state == MASTER and "MLNX" in log + self.version()):
+        if priority != wanted and not (state == MASTER and build_of(self.version()) == "nvidia"):
             raise NotYet(f"OpenSM answers with the priority {priority}, not {wanted}")
         if state == STANDBY:
             if self.sminfo()[0] < wanted:
@@ -80,8 +80,9 @@ class ReadBack:
         return "master"
 
     def version(self) -> str:
-        query = ["dpkg-query", "--show"] if os.path.exists("/usr/bin/dpkg-query") else ["rpm", "--query"]
-        return str(self.module.run_command([*query, "opensm"])[1])
+        queries = ["dpkg-query", "--show", "--showformat=${Version}"], ["rpm", "--query", "--queryformat=%{VERSION}"]
+        query = queries[not os.path.exists("/usr/bin/dpkg-query")]
+        return str(self.module.run_command([*query, "opensm"], expand_user_and_vars=False)[1])
 
     def check_routing(self, log: str) -> None:
         engines = re.findall(r"(\S+) tables configured on all switches", log)

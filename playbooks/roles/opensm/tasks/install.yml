@@ -19,7 +19,7 @@
       Give the host the right repository and replace the package, or correct `build` in intent.
   when:
     - __opensm_version.rc == 0
-    - ("MLNX" in __opensm_version.stdout) != (opensm_build == "nvidia")
+    - (__opensm_version.stdout is search(__opensm_nvidia_version)) != (opensm_build == "nvidia")
 
 - name: Make the folder of the partition guard
   ansible.builtin.file:
