@@ -44,7 +44,7 @@ def test_containers_on_one_kernel_are_not_one_machine(mixed_lab, records):
 
 def test_nothing_is_changed_on_a_machine_that_was_not_meant(mixed_lab):
     site = mixed_lab.site
-    kind = replace(site.nodes["ib2"].type, firmware=Firmware(boards={"MT_0000000223": Board("20.99.1000", "/x", "0")}))
+    kind = replace(site.nodes["ib2"].type, firmware=Firmware(boards={"MT_0000000223": Board("20.99.1000", image="/x")}))
     site = replace(site, node_types={kind.name: kind}, nodes={name: Node(name, kind) for name in ("ib1", "ib2")})
     machines = {name: mixed_lab.machine(name) for name in site.nodes}
     records = {name: read_host(site, name, machine.root, machine.tools) for name, machine in machines.items()}

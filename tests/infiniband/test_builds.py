@@ -33,7 +33,7 @@ def test_the_checks_and_the_role_tell_a_build_by_its_version(version, build):
 
 
 def options(text):
-    return "    subnet_manager:\n", f"    subnet_manager:\n      options: {{{text}}}\n"
+    return "options: {", f"options: {{{text}, "
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def options(text):
 )
 def test_what_validate_warns_of(tmp_path, edits, warning):
     warnings = load_site(copy_example("infiniband", tmp_path, *edits)).warnings
-    said = [f"{each.message} {each.fix}" for each in warnings if "no GUID" not in each.message]
+    said = [f"{each.message} {each.suggestion}" for each in warnings if "no GUID" not in each.message]
     assert [warning in each for each in said] == [True] * bool(warning)
 
 

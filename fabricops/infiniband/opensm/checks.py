@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from fabricops.hosts.nics.targets import NicTarget, each_nic
+from fabricops.infiniband.opensm import nvidia
 from fabricops.infiniband.opensm.managers import (
     ManagerHost,
     acting_manager,
@@ -163,6 +164,8 @@ def sm_master(target: FabricTarget) -> Outcome | None:
     if not any(answer.guid in first.guids for answer in found.answers.values()):
         return _lost(target, first, expected, observed)
     fix = f"run `fabricops apply`; if the priorities are right already, restart {first.service} on {first.name}"
+    if (raised := nvidia.lasting_priority(first.section)) is not None:
+        fix = f"as master, NVIDIA's OpenSM has the priority {raised}: give {first.name} a higher one, and apply"
     evidence = f"{first.name} answers, and is not master"
     return _degraded(target, expected, observed, fix, evidence=evidence, subject=first.subject)
 

@@ -153,7 +153,8 @@ def _check_build(site: Site, source: Source, path: KeyPath, fabric: Fabric, sect
         fix = f"give {first.host} the priority 15, or set the option master_sm_priority below {first.priority}"
         source.warn((*path, "hosts", first.host, "priority"), message, fix)
     nics = (nic for kind in site.node_types.values() for nic in kind.nics.values() if nic.fabric == fabric.name)
-    fastest = max(each.rate_gbps or 0 for each in (fabric, *fabric.cables, *nics))
+    rates = {fabric.rate_gbps, *(cable.rate_gbps for cable in fabric.cables), *(nic.rate_gbps for nic in nics)}
+    fastest = max(rate or 0 for rate in rates)
     if section.managed and section.build == "upstream" and fastest >= _NDR_GBPS:
         lack = "no release of it knows XDR" if fastest > _NDR_GBPS else "Debian and Ubuntu ship 3.3.23, from before NDR"
         fix = "give the managers NVIDIA's repository, and set `build: nvidia`"
