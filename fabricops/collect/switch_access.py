@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import getpass
+import os
 import re
-import shlex
 import shutil
 import socket
-from collections.abc import Collection
+import subprocess
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,11 +62,11 @@ class Access:
         self.user = self._option("user") or connection.user or getpass.getuser()
 
     @property
-    def key_file(self) -> str | None:
-        named = (
-            self._path(name) for name in (self._connection.key_file, *self._options.get("identityfile", ())) if name
-        )
-        return next((str(path) for path in named if path.is_file()), None)
+    def key_files(self) -> list[str]:
+        """In the order in which `ssh` would try them."""
+        names = filter(None, (self._connection.key_file, *self._options.get("identityfile", ())))
+        paths = (self._path(self._expanded(name)) for name in names)
+        return list(dict.fromkeys(str(path) for path in paths if path.is_file() and os.access(path, os.R_OK)))
 
     @property
     def address(self) -> str:
@@ -71,7 +74,7 @@ class Access:
         return self.host if self.port == _SSH_PORT else f"[{self.host}]:{self.port}"
 
     def host_keys(self) -> list[str]:
-        """The keys that known_hosts files give it, each as its type and its text."""
+        """The keys that known_hosts files give it, each as its type and its text. Raises SwitchError for none."""
         name = (self._option("hostkeyalias") or self.address).lower()
         files = [self._option("userknownhostsfile") or "~/.ssh/known_hosts", self._option("globalknownhostsfile")]
         paths = {self._path(each) for value in files if value for each in (value, *value.split())}
@@ -79,20 +82,56 @@ class Access:
         entries = [words for words in map(str.split, lines) if len(words) > 2]
         revoked = {" ".join(words[2:4]) for words in entries if words[0] == "@revoked"}
         keys = (" ".join(words[1:3]) for words in entries if _names(words[0], name))
-        return [key for key in keys if key not in revoked]
+        if found := [key for key in keys if key not in revoked]:
+            return found
+        is_certified = any(words[0] == "@cert-authority" and _names(words[1], name) for words in entries)
+        why = " (`@cert-authority` is not supported for switches)" if is_certified else ""
+        raise SwitchError(f"its host key is unknown{why}: check it, and add {name} to known_hosts")
 
-    def connect(self) -> socket.socket | paramiko.ProxyCommand:
+    @contextmanager
+    def connect(self) -> Iterator[socket.socket]:
         jumps, command = self._option("proxyjump"), self._option("proxycommand")
-        try:
-            if jumps:
-                return paramiko.ProxyCommand(self._in_folder(self._jump(jumps)))
-            if command:
-                tokens = {"h": self.host, "p": str(self.port), "r": self.user, "n": self._connection.address, "%": "%"}
-                line = re.sub("%([hprn%])", lambda found: tokens[found[1]], command)
-                return paramiko.ProxyCommand(self._in_folder(["sh", "-c", f"exec {line}"]))
-            return socket.create_connection((self.host, self.port), min(15, self._timeout_s))
-        except OSError as error:
-            raise SwitchError(f"cannot connect to {self.host} port {self.port}: {error.strerror or error}") from None
+        with ExitStack() as stack:
+            try:
+                if jumps or command:
+                    argv = self._jump(jumps) if jumps else ["sh", "-c", f"exec {self._expanded(str(command))}"]
+                    sock = stack.enter_context(self._through(argv))
+                else:
+                    sock = stack.enter_context(
+                        socket.create_connection((self.host, self.port), min(15, self._timeout_s))
+                    )
+            except OSError as error:
+                raise SwitchError(
+                    f"cannot connect to {self.host} port {self.port}: {error.strerror or error}"
+                ) from None
+            yield sock
+
+    @contextmanager
+    def _through(self, argv: list[str]) -> Iterator[socket.socket]:
+        """Paramiko's own ProxyCommand waits out its time on a proxy that has ended, and hides what that said."""
+        near, far = socket.socketpair()
+        with near, tempfile.TemporaryFile() as errors:
+            with far:
+                proxy = subprocess.Popen(
+                    argv, cwd=self._connection.folder or None, stdin=far.fileno(), stdout=far.fileno(), stderr=errors
+                )
+            try:
+                yield near
+            except SwitchError as error:
+                with suppress(subprocess.TimeoutExpired):
+                    proxy.wait(1)
+                errors.seek(0)
+                said = " ".join(errors.read(1000).decode(errors="replace").split())[:300]
+                raise SwitchError(
+                    f"{error} (its proxy said: {said})" if proxy.returncode and said else str(error)
+                ) from None
+            finally:
+                proxy.kill()
+                proxy.wait()
+
+    def _expanded(self, text: str) -> str:
+        tokens = {"h": self.host, "p": str(self.port), "r": self.user, "n": self._connection.address, "%": "%"}
+        return re.sub("%([dhprn%])", lambda found: tokens.get(found[1], "~"), text)
 
     def _jump(self, jumps: str) -> list[str]:
         earlier, _, last = jumps.rpartition(",")
@@ -100,9 +139,6 @@ class Access:
         config = given[given.index("-F") :][:2] if "-F" in given else ()
         argv = ["ssh", *ssh_options(self._timeout_s), *config, *(["-J", earlier] if earlier else [])]
         return [*argv, "-W", f"[{self.host}]:{self.port}", f"ssh://{last.removeprefix('ssh://')}"]
-
-    def _in_folder(self, argv: list[str]) -> str:
-        return shlex.join(["env", "-C", self._connection.folder or ".", *argv])
 
     def _option(self, name: str) -> str | None:
         return next((value for value in self._options.get(name, ()) if value != "none"), None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import secrets
 import select
 import time
 from collections.abc import Callable
@@ -15,8 +16,10 @@ from fabricops.model.limits import DEVICE_OUTPUT_BYTES, MIB
 from fabricops.switches.platform import Dialect, SwitchError
 
 # Typed with quotes in the middle, so that the echo of the line is not taken for them. `cat` keeps pagers away.
-_WRAPPED = "echo fabricops''-begins; {} 2>&1 | cat; echo fabricops''-ends ${{PIPESTATUS[0]}}"
-_BEGINS, _ENDS = "fabricops-begins\n", re.compile(r"fabricops-ends (\d+)\n[^\n]*[$#] ?\Z")
+# No prompt is looked for, and the mark is one that no reply can hold.
+_MARK = secrets.token_hex(4)
+_WRAPPED = f"echo fabricops''-begins; {{}} 2>&1 | cat; echo fabricops''-ends-{_MARK} ${{{{PIPESTATUS[0]}}}}"
+_BEGINS, _ENDS = "fabricops-begins\n", re.compile(rf"fabricops-ends-{_MARK} (\d+)\n")
 _ECHO = 30
 _TAIL = 1000
 

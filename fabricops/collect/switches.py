@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import logging
-import tempfile
+import select
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import paramiko
@@ -33,6 +33,10 @@ T = TypeVar("T")
 _AT_ONCE = 64
 # The share of a switch's time after which no more counters of single ports are asked for.
 _COUNTER_SHARE = 0.7
+_HOST_KEY_TYPES = {
+    **{name: name for name in ("ssh-ed25519", *(f"ecdsa-sha2-nistp{bits}" for bits in (256, 384, 521)))},
+    **dict.fromkeys(("rsa-sha2-512", "rsa-sha2-256", "ssh-rsa"), "ssh-rsa"),
+}
 
 # They would print a traceback for each switch that fails.
 for _library in ("paramiko", "netmiko", "nornir"):
@@ -105,44 +109,71 @@ def on_switches(
     return results, errors
 
 
+class _KnownKeys(paramiko.MissingHostKeyPolicy):
+    """Any of a host's keys will do, as with `ssh`. Paramiko's own list holds only one of each type."""
+
+    def __init__(self, access: Access) -> None:
+        self._address, self._keys = access.address, access.host_keys()
+        self.types = sorted({key.split()[0] for key in self._keys})
+        self.is_verified = False
+
+    @property
+    def other_algorithms(self) -> list[str]:
+        """A switch may have keys of several types, and must show one that can be checked."""
+        return [name for name, kind in _HOST_KEY_TYPES.items() if kind not in self.types]
+
+    def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
+        if f"{key.get_name()} {key.get_base64()}" not in self._keys:
+            raise SwitchError(f"its host key is not the one that known_hosts has for {self._address}")
+        self.is_verified = True
+
+
 @contextmanager
 def _login(task: Task, access: Access, platform: Platform, passwords: Passwords, timeout_s: float) -> Iterator[Any]:
-    with closing(access.connect()) as sock, tempfile.NamedTemporaryFile("w", prefix="fabricops-keys-") as known:
-        if not (keys := access.host_keys()):
-            raise SwitchError(f"its host key is unknown: check it, and add {access.address} to known_hosts")
-        known.writelines(f"{access.address} {key}\n" for key in keys)
-        known.flush()
-        waits = ("conn_timeout", "banner_timeout", "auth_timeout", "read_timeout_override")
+    with access.connect() as sock:
+        known, began = _KnownKeys(access), time.monotonic()
         extras = {
-            **dict.fromkeys(waits, timeout_s),
+            **dict.fromkeys(("conn_timeout", "banner_timeout", "auth_timeout", "read_timeout_override"), timeout_s),
+            "auto_connect": False,
             "sock": sock,
             "ssh_config_file": None,
             "secret": passwords.enable or "",
-            "ssh_strict": True,
-            "alt_host_keys": True,
-            "alt_key_file": known.name,
-            **({} if passwords.login else {"key_file": access.key_file, "allow_agent": True}),
+            "disabled_algorithms": {"keys": known.other_algorithms},
+            "allow_agent": not passwords.login,
         }
-        began = time.monotonic()
-        try:
-            task.host.open_connection(
-                CONNECTION_NAME,
-                task.nornir.config,
-                *(access.host, access.user, passwords.login, access.port, platform.dialect.netmiko_type, extras),
-            )
-        except (NetmikoBaseException, paramiko.SSHException, OSError, EOFError, ValueError) as error:
-            late = time.monotonic() - began >= timeout_s
-            raise SwitchError(_cause(error, access, passwords, timeout_s if late else None)) from None
+        place = access.host, access.user, passwords.login, access.port, platform.dialect.netmiko_type
+        task.host.open_connection(CONNECTION_NAME, task.nornir.config, *place, extras)
         connection = task.host.get_connection(CONNECTION_NAME, task.nornir.config)
+        connection.key_policy, connection.key_file = known, None if passwords.login else access.key_files
         try:
+            is_in = False
+            try:
+                connection.establish_connection()
+                is_in = True
+                _prepare(connection, platform, timeout_s)
+            except (NetmikoBaseException, paramiko.SSHException, OSError, EOFError, ValueError) as error:
+                if time.monotonic() - began >= timeout_s:
+                    raise SwitchError(f"no answer within {timeout_s:g} s, though it accepts connections") from None
+                raise SwitchError(_cause(error, access, passwords, known, is_in)) from None
             if platform.dialect.needs_enable:
                 _enable(connection)
             yield connection
         finally:
             # Netmiko's farewell would first wait for a prompt, also from a switch that hangs.
-            with suppress(OSError, EOFError):
+            with suppress(OSError, EOFError, AttributeError):
                 connection.remote_conn_pre.close()
             task.host.close_connections()
+
+
+def _prepare(connection: Any, platform: Platform, timeout_s: float) -> None:
+    """A shell's prompt may be anything, so only its first sign of life is waited for."""
+    if platform.dialect.refusal is None:
+        connection.ansi_escape_codes = True
+        if not select.select([connection.remote_conn], [], [], timeout_s)[0]:
+            raise TimeoutError
+    else:
+        connection.write_channel(connection.RETURN)
+        connection.session_preparation()
 
 
 def _enable(connection: Any) -> None:
@@ -152,13 +183,20 @@ def _enable(connection: Any) -> None:
         raise SwitchError("`enable` failed: check `ansible_become_password`, and the user's privilege") from None
 
 
-def _cause(error: BaseException, access: Access, passwords: Passwords, waited_s: float | None) -> str:
-    cause = error.__context__ or error
-    if isinstance(cause, paramiko.BadHostKeyException):
-        return f"its host key is not the one that known_hosts has for {access.address}"
-    if waited_s:
-        return f"no answer within {waited_s:g} s, though it accepts connections"
-    if isinstance(error, NetmikoAuthenticationException):
-        what = "the password" if passwords.login else "every key, and the inventory gives no `ansible_password`"
+def _cause(error: BaseException, access: Access, passwords: Passwords, known: _KnownKeys, is_in: bool) -> str:
+    said = " ".join(str(error.__context__ or error).split())[:200]
+    if "no acceptable host key" in said:
+        return (
+            f"it shows no host key of a type that known_hosts has for it ({', '.join(known.types)}), or only `ssh-rsa`"
+            " with SHA-1, which is not supported: give it an ECDSA or Ed25519 key, and add that to known_hosts"
+        )
+    if "Incompatible ssh" in said:
+        return f"its SSH algorithms are too old to be supported: {said}"
+    # Paramiko reports a key that was refused by its failure to read the same file as another type.
+    if isinstance(error, NetmikoAuthenticationException) or (known.is_verified and not is_in and not passwords.login):
+        keys = ", ".join([*access.key_files, "the agent's"])
+        what = (
+            "the password" if passwords.login else f"every key ({keys}), and the inventory gives no `ansible_password`"
+        )
         return f"the login as {access.user} failed: it refused {what}"
-    return f"the login failed: {' '.join(str(cause).split())[:200] or 'the connection was closed'}"
+    return f"the login failed: {said or 'the connection was closed'}"
