@@ -78,6 +78,11 @@ def parse_nodes(text: str) -> dict[str, SlurmNode]:
     return nodes
 
 
+def require_job_id(job: str) -> None:
+    if not _JOB_ID.fullmatch(job):
+        raise InputError(f"'{job}' is not a Slurm job id, such as 1234, 1234_7 or 1234+0")
+
+
 class Slurm:
     """Nodes are named to it, and by it, as in `hosts`, whether Slurm's own names for them are longer or shorter."""
 
@@ -97,10 +102,11 @@ class Slurm:
             raise InputError(f"rollout.controller names {rollout.controller}, which is not in the inventory")
         return cls(inventory.connections[rollout.controller], hosts=hosts)
 
-    def run(self, argv: Sequence[str], timeout_s: float | None = None) -> str:
+    def run(self, argv: Sequence[str], timeout_s: float | None = None, *, epoch_times: bool = False) -> str:
         """The output of any of Slurm's commands, which has to succeed."""
+        script = _UNSET + "SLURM_TIME_FORMAT=%s " * epoch_times + shlex.join(argv)
         try:
-            output = shell_on(self.controller, _UNSET + shlex.join(argv), timeout_s=timeout_s or self._timeout_s)
+            output = shell_on(self.controller, script, timeout_s=timeout_s or self._timeout_s)
         except ProcessError as error:
             raise SlurmError(f"Slurm's {argv[0]} could not be run: {error}") from None
         if output.status == 127:
@@ -169,8 +175,7 @@ class Slurm:
 
     def job_nodes(self, job: str) -> list[str]:
         """The nodes of a job that has started, in Slurm's order. Slurm forgets a job some minutes after its end."""
-        if not _JOB_ID.fullmatch(job):
-            raise InputError(f"'{job}' is not a Slurm job id, such as 1234, 1234_7 or 1234+0")
+        require_job_id(job)
         try:
             lists = self.run(["squeue", "--all", "--noheader", "--states=all", f"--jobs={job}", "--format=%N"])
         except SlurmError as error:
