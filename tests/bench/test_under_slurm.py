@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.support.cli import fabricops
 from tests.support.lab import running_lab, wait_for
 from tests.support.sites import write_tree
 from tests.support.slurm import job_state, submit
@@ -92,3 +93,22 @@ def test_srun_scales_your_own_command_and_leaves_no_process(site):
     ]
     assert alarms(result) == [("traffic.transport", "compute")] * 2
     assert not any("sleep 777" in site.lab.must(host, "ps -e -o args=") for host in site.lab.site.nodes)
+
+
+def test_a_job_that_has_ended_is_diagnosed_by_its_id(site):
+    lab = site.lab
+    said = (
+        "gpu2:71:72 [0] transport/net_ib.cc:253 NCCL WARN NET/IB : mlx5_0:1 Got non-fatal async event: port error(10)"
+    )
+    job = submit(
+        lab, f"echo '{said}' >&2; exit 1", "--nodelist=gpu[1-2]", "--nodes=2", "--error=%x %j.err", "-J", "a'b"
+    )
+    wait_for("the job to fail", lambda: job_state(lab, job)["JobState"] == "FAILED")
+    assert fabricops("collect", "--site", lab.folder, "-o", lab.folder / "now.json", "--timeout", 600).status == 0
+    arguments = ("diagnose", "--site", lab.folder, "--snapshot", lab.folder / "now.json", "--format", "json", "--job")
+    found = fabricops(*arguments, job).json["summary"]
+    assert (found["kind"], found["suspects"]) == ("link", ["gpu2:rail0"])
+    assert [found["job"][key] for key in ("nodes", "state", "logs")] == ["gpu[1-2]", "FAILED", [f"/tmp/a'b {job}.err"]]
+    assert 0 <= found["job"]["end"] - found["job"]["start"] < 600
+    unknown = fabricops(*arguments, 999999)
+    assert (unknown.status, "accounting storage is disabled" in unknown.stderr) == (2, True)

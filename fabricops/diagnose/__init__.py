@@ -1,0 +1,1 @@
+"""Why a job failed or was slow, from its log."""

@@ -1,0 +1,106 @@
+"""`diagnose` with a site: from addresses to NICs, and from NICs to a cable or a switch."""
+
+import pytest
+
+from benchmarks.diagnose import outcomes
+from benchmarks.sites import write_site
+from fabricops.history.store import SnapshotStore
+from fabricops.intent.site import load_site
+from fabricops.model.sections.cabling import End
+from fabricops.model.snapshot import Snapshot
+from fabricops.workflows.diagnose import diagnose
+from fabricops.workflows.workspace import Workspace
+from tests.support.job_logs import FAILED_AT, completion, host_address, host_records, lid, port_event
+
+
+def nic(node, rail=1):
+    return End(f"gpu{node:05}", f"rail{rail}")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Two pods of 32 nodes on InfiniBand: rail 1 is on leaf00002 and leaf00010."""
+    return write_site(tmp_path_factory.mktemp("site"), 64)
+
+
+@pytest.fixture
+def workspace(folder, tmp_path):
+    records = host_records(load_site(folder))
+    SnapshotStore(tmp_path).keep(Snapshot(FAILED_AT, records), good=True, complete=records)
+    return Workspace(folder, state=tmp_path)
+
+
+def report(workspace, lines):
+    (workspace.state_dir / "job.log").write_text("\n".join(lines))
+    return diagnose(workspace, [workspace.state_dir / "job.log"], None)
+
+
+def summary(workspace, lines):
+    return report(workspace, lines).extra["summary"]
+
+
+def failures(*pairs):
+    return [completion(23, near, far, False) for near, far in pairs]
+
+
+def test_a_silent_peers_cable_is_named_and_the_guess_is_said(workspace):
+    found = report(workspace, failures((nic(4), nic(5)), (nic(6), nic(5))))
+    assert [found.extra["summary"][key] for key in ("suspects", "hosts", "devices")] == [
+        ["gpu00005:rail1"],
+        ["gpu00005"],
+        ["mlx5_5"],
+    ]
+    assert "the cable from gpu00005:rail1 to leaf00002:5" in found.findings[0].observed
+    assert "the same rail is assumed" in found.findings[0].observed
+
+
+def test_one_pair_is_not_split(workspace):
+    assert summary(workspace, failures((nic(4), nic(5))))["suspects"] == [
+        "gpu00004:rail1",
+        "gpu00005:rail1",
+        "leaf00002",
+    ]
+
+
+def test_a_host_that_is_silent_on_several_rails_is_no_cable(workspace):
+    assert summary(workspace, failures((nic(4), nic(5)), (nic(6, 2), nic(5, 2))))["suspects"] == ["gpu00005"]
+
+
+def test_pairs_that_share_only_a_leaf(workspace):
+    assert summary(workspace, failures((nic(1), nic(2)), (nic(3), nic(40))))["suspects"] == ["leaf00002"]
+
+
+def test_ports_that_go_down_together_are_their_leafs(workspace):
+    found = summary(workspace, [port_event(30, nic(node)) for node in (1, 2, 3)])
+    assert (found["kind"], found["suspects"], found["devices"]) == ("link", ["leaf00002"], ["leaf00002"])
+
+
+def test_a_container_is_known_by_its_hosts_address_but_not_by_a_bridges(workspace):
+    event = port_event(30, nic(7)).replace("gpu00007", "pod-0")
+    for address, suspect in ((host_address("gpu00007"), "gpu00007:rail1"), ("172.17.0.1", "pod-0:mlx5_5")):
+        told = f"pod-0:1:2 [0] NCCL INFO Bootstrap : Using eth0:{address}<0>"
+        assert summary(workspace, [told, event])["suspects"] == [suspect]
+
+
+def test_ucx_names_its_peer_by_lid(workspace):
+    lines = []
+    for node in (4, 6):
+        lead = f"[gpu{node:05}:195 :0:195] ib_mlx5_log.c:139  "
+        lines += [f"{lead}Transport retry count exceeded on mlx5_5:1/IB (synd 0x15 vend 0x81 hw_synd 0/0)"]
+        lines += [f"{lead}DCI QP 0xa9f wqe[0]: SEND s-e [rqpn 0xa66 rlid {lid(nic(5, 2))}] [inl len 18]"]
+    lines += [line.replace("gpu00004", "gpu00009").replace("mlx5_5", "mlx5_0") for line in lines[:2]]
+    assert summary(workspace, lines)["suspects"] == ["gpu00005:rail2"]
+
+
+def test_without_a_snapshot_it_says_what_it_lacks(folder, tmp_path):
+    found = report(Workspace(folder, state=tmp_path), failures((nic(4), nic(5))))
+    assert (found.extra["summary"]["hosts"], "drift" in found.not_checked[0]) == (["gpu00004"], True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["roce", "infiniband"])
+def test_the_faulty_cable_is_named_in_simulated_failures(tmp_path, kind):
+    counts = outcomes(tmp_path, 128, kind, 500)
+    assert counts["decidable"] > 150
+    assert counts["named"] >= 0.95 * counts["decidable"]
+    assert counts["wrong"] <= 0.01 * counts["trials"]
