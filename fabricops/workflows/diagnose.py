@@ -11,6 +11,7 @@ from fabricops.diagnose.addresses import AddressBook
 from fabricops.diagnose.diagnosis import diagnosis
 from fabricops.diagnose.locating import Locator
 from fabricops.diagnose.log import Log
+from fabricops.diagnose.past import trouble_around
 from fabricops.diagnose.scanning import scan
 from fabricops.model.errors import InputError
 from fabricops.model.facts import Facts
@@ -95,4 +96,8 @@ def _locator(workspace: Workspace, log: Log, failed_at: float, not_checked: list
     if snapshot is None:
         not_checked.append("addresses and history, which `fabricops drift` has not recorded yet")
 
-    return Locator(AddressBook(site, snapshot and Facts(site, workspace.scope(), snapshot)), log, {})
+    trouble = {}
+    if workspace.state_dir.is_dir():
+        with store.history() as db:
+            trouble = trouble_around(db, failed_at)
+    return Locator(AddressBook(site, snapshot and Facts(site, workspace.scope(), snapshot)), log, trouble)

@@ -4,13 +4,16 @@ import pytest
 
 from benchmarks.diagnose import outcomes
 from benchmarks.sites import write_site
+from fabricops.history.recording import record
 from fabricops.history.store import SnapshotStore
 from fabricops.intent.site import load_site
+from fabricops.model.finding import Finding, Report, Status, Subject
 from fabricops.model.sections.cabling import End
 from fabricops.model.snapshot import Snapshot
 from fabricops.workflows.diagnose import diagnose
 from fabricops.workflows.workspace import Workspace
-from tests.support.job_logs import FAILED_AT, completion, host_address, host_records, lid, port_event
+from tests.support.job_logs import FAILED_AT, completion, host_address, host_records, lid, port_event, watchdog
+from tests.support.sites import facts_of
 
 
 def nic(node, rail=1):
@@ -95,6 +98,38 @@ def test_ucx_names_its_peer_by_lid(workspace):
 def test_without_a_snapshot_it_says_what_it_lacks(folder, tmp_path):
     found = report(Workspace(folder, state=tmp_path), failures((nic(4), nic(5))))
     assert (found.extra["summary"]["hosts"], "drift" in found.not_checked[0]) == (["gpu00004"], True)
+
+
+def remember(workspace, *runs):
+    """Runs of `drift`, each with its time from the failure and the switch ports on which it found errors."""
+    with SnapshotStore(workspace.state_dir).history() as db:
+        for seconds, ports in runs:
+            subjects = (Subject("compute", *port.split(":")) for port in ports)
+            findings = [Finding("link.switch-errors", Status.FAIL, each, observed="5,000 errors") for each in subjects]
+            record(db, facts_of(workspace.site, {}, time=FAILED_AT + seconds), Report.of(findings))
+
+
+ACROSS_PODS = [completion(30, nic(32), nic(33), False)]
+
+
+def test_the_history_of_that_hour_names_an_uplink(workspace):
+    remember(workspace, (-9000, ["leaf00002:40"]), (-5000, ["leaf00002:40"]), (900, ["leaf00002:40", "leaf00010:35"]))
+    found = report(workspace, ACROSS_PODS)
+    assert found.extra["summary"]["suspects"] == ["leaf00010:35"]
+    assert found.extra["summary"]["devices"] == ["leaf00010", "spine00001"]
+    assert "leaf00010:35 link.switch-errors: 5,000 errors" in found.findings[0].evidence
+
+
+def test_in_an_hour_with_trouble_everywhere_it_only_comes_first(workspace):
+    remember(workspace, (-9000, []), (900, ["leaf00010:35", "leaf00003:40", "leaf00004:50", "leaf00005:60"]))
+    suspects = summary(workspace, ACROSS_PODS)["suspects"]
+    assert suspects[:3] == ["leaf00010:35", "gpu00032:rail1", "gpu00033:rail1"]
+
+
+def test_a_timeout_stays_undecided_but_gets_a_hint(workspace):
+    remember(workspace, (-9000, []), (900, ["leaf00002:5", "leaf00002:6"]))
+    found = summary(workspace, ["gpu00005:1:2 [0] NCCL INFO Using network IB", watchdog(1)])
+    assert (found["kind"], found["suspects"]) == ("undecided", ["gpu00005:rail1"])
 
 
 @pytest.mark.slow
