@@ -18,8 +18,8 @@ from fabricops.topology.reach import Reach
 from fabricops.topology.remaining import Capacities, JobTree, Part, capacities
 
 _ROUNDING = 1e-6
-# For each node, the leaf of each of its rails.
-Job = dict[str, dict[int, str]]
+# For each node, the leaf of each of its rails, by the rail and its plane.
+Job = dict[str, dict[tuple[int, int], str]]
 
 
 class _Short(NamedTuple):
@@ -84,7 +84,7 @@ def _job(target: FabricTarget) -> Job:
         for index, nic in enumerate(() if name in unfit else job_nics(facts.site.nodes[name], (fabric.name,))):
             cable = fabric.cable_at.get(End(name, nic.name))
             if cable and cable.b.chassis in fabric.switches:
-                job.setdefault(name, {})[index if nic.rail is None else nic.rail] = cable.b.chassis
+                job.setdefault(name, {})[index if nic.rail is None else nic.rail, nic.plane] = cable.b.chassis
     return job
 
 
@@ -115,7 +115,7 @@ def _short(target: FabricTarget, job: Job, cables: Collection[Cable], losses: It
     reach = target.facts.memo(Reach, target.fabric.name)
     while len(job) > 1:
         nodes_at: dict[str, set[str]] = defaultdict(set)
-        rails: dict[int, set[str]] = defaultdict(set)
+        rails: dict[tuple[int, int], set[str]] = defaultdict(set)
         for name, leaves in job.items():
             for rail, leaf in leaves.items():
                 nodes_at[leaf].add(name)

@@ -12,7 +12,7 @@ import re
 from functools import partial
 
 from fabricops.hosts.ip.reads import keep_interfaces
-from fabricops.hosts.nics.locate import INTERFACES, PCI_DEVICES, RDMA_DEVICES
+from fabricops.hosts.nics.locate import INTERFACES, PCI_DEVICES, RDMA_DEVICES, Location
 from fabricops.hosts.reading import by_node_type, located, manages_nvswitch, peek, process_ids, selectors
 from fabricops.probe.recorder import attempt
 
@@ -108,14 +108,15 @@ def _wanted(variables: dict[str, str]) -> dict[str, str]:
 
 
 def _active_ports(host: Recorder) -> list[list[Any]]:
-    """[device, port] of those that NCCL could use. Functions that manage an NVSwitch are left unread."""
+    """[device, port] of those that NCCL could use, as it cannot a port's planes. An NVSwitch's are left unread."""
     ports = []
     for device in _listed(host, RDMA_DEVICES):
         folder = f"{RDMA_DEVICES}/{device}"
         if manages_nvswitch(host, folder):
             continue
         for port in _listed(host, f"{folder}/ports"):
-            if (_maybe(host, f"{folder}/ports/{port}/state") or "").startswith("4:"):
+            at = Location(host, device, int(port), None)
+            if (_maybe(host, f"{at.port_folder}/state") or "").startswith("4:") and (at.pci is None or at.is_cable):
                 ports.append([device, int(port)])
     return ports
 

@@ -11,6 +11,8 @@ from fabricops.engine.catalogue import built_in_checks
 from fabricops.engine.judge import judge
 from fabricops.infiniband.subnet.discovery import parse_ibnetdiscover
 from fabricops.infiniband.subnet.naming import NamedSubnet
+from fabricops.infiniband.subnet.sources.diags import Commands
+from fabricops.model.snapshot import Snapshot
 from tests.support.cli import fabricops
 from tests.support.sites import facts_of, site_from
 
@@ -55,7 +57,7 @@ def capture(planes=(1, 2, 3, 4), lost=(), describe="MF0;{}:Q3400_RA/U{}".format)
             join(("R", guid_of(name, plane) + 0x10, f"{describe(name, plane)}/RT"), 2, chip(name, plane), 149)
             if plane + 1 in planes and (name, plane + 1) not in lost:
                 join(chip(name, plane), 146, chip(name, plane + 1), 147)
-    text = ""
+    text = f"# Initiated from node {guid_of('gpu1'):016x} port {guid_of('gpu1'):016x}\n"
     for (kind, guid, description), own in links.items():
         word = {"S": "Switch", "H": "Ca", "R": "Rt"}[kind]
         text += f'\n{word}\t149 "{kind}-{guid:016x}"\t\t# "{description}"'
@@ -68,14 +70,21 @@ def capture(planes=(1, 2, 3, 4), lost=(), describe="MF0;{}:Q3400_RA/U{}".format)
     return text
 
 
-def judged(folder, text, purpose="drift", identities=SWITCHES):
+def facts_for(folder, text, purpose="drift", identities=SWITCHES, said=""):
     known = "".join(f'  {name}: "{guid_of(name):#018x}"\n' for name in identities)
     site = site_from(folder, INTENT + f"identities:\n{known}" * bool(known))
     port = {"nic": "rail0", "device": "mlx5_0", "port": 1}
-    reader = {"notes": {"subnet compute": {"value": port}}, "commands": {"ibnetdiscover -C mlx5_0 -P 1": [0, text, ""]}}
+    reader = {
+        "notes": {"subnet compute": {"value": port}},
+        "commands": {"ibnetdiscover -C mlx5_0 -P 1": [0, text, said]},
+    }
     records = {name: {} for name in site.nodes} | {"gpu1": reader}
+    return facts_of(site, records, purpose=purpose)
+
+
+def judged(*arguments, **options):
     checks = [each for each in built_in_checks() if each.id.startswith(CHECKS)]
-    return judge(facts_of(site, records, purpose=purpose), checks=checks, keep_all=True).findings
+    return judge(facts_for(*arguments, **options), checks=checks, keep_all=True).findings
 
 
 def raised(findings):
@@ -104,6 +113,32 @@ def test_a_healthy_fabric_from_all_its_planes_or_from_one(tmp_path, planes, iden
 )
 def test_what_has_lost_a_plane_is_named_alone(tmp_path, lost, finding):
     assert raised(judged(tmp_path, capture(lost=[lost]))) == [finding]
+
+
+def test_errors_in_any_plane_are_those_of_the_cable(tmp_path):
+    def counted(errors):
+        facts, chip = facts_for(tmp_path, capture()), guid_of("leaf1", 3)
+        reader = facts.snapshot.devices["gpu1"]
+        text = f'Errors for {chip:#x} "leaf1"\n   GUID {chip:#x} port 73: [SymbolErrorCounter == {errors}]\n\n'
+        text += "## Summary: 1 nodes checked, 1 bad nodes found\n"
+        text += "##  149 ports checked, 1 ports have errors beyond threshold\n"
+        reader["time"] = facts.snapshot.time
+        reader["notes"]["tables compute"] = {"value": {"counters": [[chip, "0,3"]]}}
+        reader["commands"][" ".join(Commands("mlx5_0", 1).counters("0,3"))] = [1, text, ""]
+        return facts
+
+    facts = counted(5000)
+    facts.baseline = Snapshot(facts.snapshot.time - 3600, counted(1).snapshot.devices)
+    checks = [each for each in built_in_checks() if each.id == "link.switch-errors"]
+    assert [(each.status, str(each.subject)) for each in judge(facts, checks=checks).findings] == [("fail", "leaf1:73")]
+
+
+def test_a_plane_that_only_did_not_answer_or_is_out_of_reach_is_unknown(tmp_path):
+    said = "src/query_smp.c:195; umad (DR path slid 0; dlid 0; 0,2,2 Attr 0x11:0) bad status 110; Connection timed out"
+    findings = judged(tmp_path, capture(lost=[("gpu2", 0, 2)]), said=said)
+    assert raised(findings) == ["unknown link.planes gpu2:rail0: None"]
+    findings = judged(tmp_path, capture(lost=[("spine1", 2), ("leaf2", 2)]))
+    assert raised(findings) == ["fail switch.planes spine1: lacks U2", "unknown switch.planes leaf2: None"]
 
 
 def test_before_a_job_a_spines_lost_plane_is_lost_capacity_and_a_leafs_is_a_failure(tmp_path):

@@ -155,3 +155,9 @@ def test_the_settings_that_are_written_are_those_that_pass(hosts, kind, implied)
     assert implied.items() <= intended_settings(host.site, scope, host.site.nodes[NODE]).items()
     written = job_settings(Facts(host.site, scope, Snapshot(0, {NODE: record})), NODE)
     assert raised(judged(host, with_ranks(record, written))) == []
+
+
+def test_the_planes_of_a_port_are_no_devices_of_nccls(hosts):
+    host, record = hosts["gb300"]
+    assert (host.machine.root / "sys/class/infiniband/smi0/ports/4").exists()
+    assert record["notes"][read.ACTIVE_PORTS]["value"] == [["mlx5_0", 1], ["mlx5_1", 1]]

@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
-from fabricops.infiniband.subnet.named_subnet import NamedTarget, each_named_subnet
+from fabricops.infiniband.subnet.named_subnet import NamedTarget, each_named_subnet, silent_ports
 from fabricops.infiniband.subnet.planes import PLANES
 from fabricops.model.check import check
-from fabricops.model.finding import Explains, Loss, Outcome, Subject, failed, passed, skipped
+from fabricops.model.finding import Explains, Loss, Outcome, Subject, failed, passed, skipped, unknown
+from fabricops.model.hostlist import compress
+from fabricops.model.sections.cabling import End
+
+
+def _silent(target: NamedTarget) -> dict[End, str]:
+    """The ports at which, in some plane, a link is up and its peer did not answer; with the tool's words."""
+    names, planes = {chip.guid: name for name, chip in target.subnet.chips.items()}, target.subnet.planes
+    silent = target.facts.memo(silent_ports, target.fabric.name).items() if planes.plane_of else ()
+    chips = ((planes.standing_for.get(guid, guid), port, said) for (guid, port), said in silent)
+    return {End(names[guid], str(port)): said for guid, port, said in chips if guid in names}
 
 
 @check("switch.planes", over=each_named_subnet)
@@ -21,6 +32,7 @@ def switch_planes(target: NamedTarget) -> Iterator[Outcome]:
     Next: reset the switch; if the chip stays away, replace the switch.
     """
     subnet, planes, fabric = target.subnet, target.subnet.planes, target.fabric.name
+    silent = _silent(target)
     if planes.unseen:
         yield skipped(f"the subnet does not show the planes {_chips(planes.unseen)} from where it was read")
     for name, chip in subnet.chips.items():
@@ -30,15 +42,21 @@ def switch_planes(target: NamedTarget) -> Iterator[Outcome]:
         if not lacking:
             yield passed("a chip in each plane", subject=subject)
             continue
-        ends = [str(end) for cable in subnet.links if name in (cable.a.device, cable.b.device) for end in cable[:2]]
+        ends = [end for cable in subnet.links if name in (cable.a.device, cable.b.device) for end in cable[:2]]
+        where: dict[str, Any] = {"subject": subject, "affects": target.reach.below(name)}
+        peers = {end.device for end in ends if end.device in subnet.chips} - {name}
+        if peers and all(set(lacking) <= set(planes.lacking.get(subnet.chips[peer].guid, ())) for peer in peers):
+            reason = f"{_chips(lacking)} may only be out of reach, since {compress(peers)} lacks that plane too"
+            yield unknown(reason, **where)
+            continue
         yield failed(
             "a chip in each plane",
             f"lacks {_chips(lacking)}",
             "reset the switch; if the chip stays away, replace the switch",
-            subject=subject,
-            affects=target.reach.below(name),
-            explains=Explains(("link.*rate", "link.planes", "link.host-port rate"), ends),
+            evidence=next((silent[end] for end in ends if end in silent and end.device != name), None),
+            explains=Explains(("link.*rate", "link.host-port rate"), [str(end) for end in ends]),
             lost=Loss.of_rate(PLANES, PLANES - len(lacking)),
+            **where,
         )
 
 
@@ -52,7 +70,7 @@ def link_planes(target: NamedTarget) -> Iterator[Outcome]:
 
     Next: reseat the cable at both ends; replace it if the plane stays down.
     """
-    subnet, planes = target.subnet, target.subnet.planes
+    subnet, planes, silent = target.subnet, target.subnet.planes, _silent(target)
     for cable, link in subnet.links.items() if planes.plane_of and not target.facts.snapshot.from_files else ():
         own = planes.cables[link]
         by_planes = link.b.guid in planes.plane_of and all(each.width == 1 for each in own)
@@ -60,7 +78,12 @@ def link_planes(target: NamedTarget) -> Iterator[Outcome]:
             continue
         subject = Subject(target.fabric.name, *cable.a)
         there = {*planes.unseen, *(planes.plane_of[each.b.guid] for each in own)}
-        if lost := [plane for plane in range(1, PLANES + 1) if plane not in there]:
+        there.update(planes.lacking.get(link.b.guid, ()))  # `switch.planes` has that cause
+        lost = [plane for plane in range(1, PLANES + 1) if plane not in there]
+        if lost and cable.b in silent:
+            reason = f"it did not answer in {_chips(lost)}: {silent[cable.b]}"
+            yield unknown(reason, fix="run this again", subject=subject, affects=(cable.a.device,))
+        elif lost:
             yield failed(
                 f"{PLANES} planes",
                 f"{len(there)}, without {_chips(lost)}",

@@ -43,7 +43,8 @@ def _ports(facts: Facts, fabric: str) -> dict[int, list[_Port]]:
     """The ports in scope of the planned switches, by GUID. One that leads to no device in intent is not judged."""
     target = next(each for each in facts.memo(each_named_subnet) if each.fabric.name == fabric)
     switches, found = target.fabric.switches, dict[int, list[_Port]]()
-    for cable, link in target.subnet.links.items():
+    in_planes = target.subnet.planes.cables
+    for cable, link in ((cable, link) for cable, whole in target.subnet.links.items() for link in in_planes[whole]):
         for end, peer, near, far in ((cable.a, cable.b, link.a, link.b), (cable.b, cable.a, link.b, link.a)):
             known = peer.chassis in switches if far.kind == SWITCH else peer.device in facts.site.nodes
             if near.kind == SWITCH and end.chassis in switches and known:
@@ -94,11 +95,15 @@ def port_counts(facts: Facts) -> Iterator[tuple[End, int, int | None]]:
     for fabric in (target.fabric.name for target in facts.memo(each_named_subnet)):
         with suppress(Unreadable, Inapplicable):
             read = facts.memo(switch_counters.readings, fabric).counters
+            totals: dict[_Port, tuple[int, int]] = {}  # over a cable's planes, which drop together
             for guid, ports in facts.memo(_ports, fabric).items():
                 for port in ports if guid in read else ():
                     counts = read[guid].ports.get((guid, port.number), {})
-                    errors = sum(counts.get(name, 0) for name in ERRORS)
-                    yield port.end, errors, counts.get(FLAPS[0], 0) if port.to_switch else None
+                    errors, drops = totals.get(port, (0, 0))
+                    errors += sum(counts.get(name, 0) for name in ERRORS)
+                    totals[port] = errors, max(drops, counts.get(FLAPS[0], 0))
+            for port, (errors, drops) in totals.items():
+                yield port.end, errors, drops if port.to_switch else None
 
 
 @check("subnet.counters", over=each_named_subnet)

@@ -72,9 +72,14 @@ def _totals(target: NamedTarget) -> Mapping[tuple[int, int], Mapping[str, int]]:
 
 
 def _sides(target: NamedTarget, cable: Cable, link: Link) -> list[_Side]:
-    totals = _totals(target)
-    ends = ((end, port, totals.get((port.guid, port.number))) for end, port in ((cable.a, link.a), (cable.b, link.b)))
-    return [_Side(end, port, counts) for end, port, counts in ends if counts is not None]
+    """An end with several planes has the highest count of each."""
+    totals, subnet, sides = _totals(target), target.subnet, []
+    planes = [port for each in subnet.planes.cables[subnet.link_at[cable.a]] for port in each[:2]]
+    for end, port in ((cable.a, link.a), (cable.b, link.b)):
+        keys = [(each.guid, each.number) for each in planes if subnet.end_of(each) == end]
+        if own := [totals[key] for key in keys if key in totals]:
+            sides.append(_Side(end, port, {name: max(each.get(name, 0) for each in own) for name in own[0]}))
+    return sides
 
 
 def _uncounted(target: NamedTarget) -> Iterator[Outcome]:
