@@ -1,7 +1,8 @@
 """Bisection bandwidth: the least that can flow one way between two halves of the host ports.
 
 Finding the worst split is NP-hard. Small graphs are searched whole. For the others, a few likely splits give an upper
-bound and an oblivious routing gives a lower one; on a regular fat tree the two meet.
+bound and an oblivious routing gives a lower one; on a regular fat tree the two meet, and on one that lacks a few
+cables they differ by about the bandwidth of those.
 """
 
 from __future__ import annotations
@@ -36,8 +37,8 @@ class Bisection(NamedTuple):
         return self.at_most - self.at_least < _EPSILON * max(1, self.full)
 
 
-def bisect(capacity: Capacity, ports: Mapping[str, Sequence[float]], top: Collection[str]) -> Bisection:
-    """`ports` has the rates of each switch's host ports, and `top` the switches of the highest tier."""
+def bisect(capacity: Capacity, ports: Mapping[str, Sequence[float]], tier: Mapping[str, int]) -> Bisection:
+    """`ports` has the rates of each switch's host ports, and `tier` is 1 for a leaf."""
     supply = {name: sum(rates) for name, rates in ports.items()}
     total, half = sum(supply.values()), 0.0
     for rate in sorted((rate for rates in ports.values() for rate in rates), reverse=True):
@@ -45,7 +46,11 @@ def bisect(capacity: Capacity, ports: Mapping[str, Sequence[float]], top: Collec
     if len(capacity) <= _SEARCHED_VERTICES:
         least = _search(capacity, supply, half)
         return Bisection(least, least, half)
-    at_least, at_most = half * _guaranteed_share(capacity, supply, top), half
+    at_least, at_most = _guaranteed_by_climbing(capacity, supply, tier, half), half
+    if not Bisection(at_most, at_least, half).exact:
+        highest = max(tier.get(name, 0) for name in capacity)
+        top = [name for name in capacity if tier.get(name, 0) == highest]
+        at_least = max(at_least, half * _guaranteed_share(capacity, supply, top))
     for order in _orders(capacity, supply):
         if Bisection(at_most, at_least, half).exact:
             break
@@ -63,6 +68,51 @@ def _search(capacity: Capacity, supply: Mapping[str, float], half: float) -> flo
             if name < peer:
                 cut += (side[name] ^ side[peer]) * rate
     return float(cut.min())
+
+
+def _guaranteed_by_climbing(
+    capacity: Capacity, supply: Mapping[str, float], tier: Mapping[str, int], half: float
+) -> float:
+    """What passes between any two halves when every port spreads its traffic over the roots of the tree.
+
+    Each root hands on to one half what it gets from the other. Whatever cannot climb to its root, or would overload a
+    link, is given up: so a lost cable costs its own bandwidth, and does not set the pace of every port.
+    """
+    order = sorted(capacity, key=lambda name: tier.get(name, 0))
+    above = {name: [peer for peer in capacity[name] if tier.get(peer, 0) > tier.get(name, 0)] for name in order}
+    roots = [name for name in order if not above[name]]
+    reaches = dict(zip(roots, np.eye(len(roots), dtype=np.bool_), strict=True))
+    for name in reversed(order):
+        if above[name]:
+            reaches[name] = np.logical_or.reduce([reaches[peer] for peer in above[name]])
+    total = sum(supply.values())
+    served = sum((reaches[name] * rate for name, rate in supply.items()), np.zeros(len(roots)))
+    useful = served > 0.75 * total
+    if not useful.any():
+        return 0
+    widths = np.array([sum(capacity[root].values()) or 1 for root in roots])
+    best = 0.0
+    for weights in (useful / useful.sum(), useful * widths / (useful * widths).sum()):
+        carried = {name: supply.get(name, 0) * weights * reaches[name] for name in order}
+        links: list[tuple[float, float]] = []
+        for name in (name for name in order if above[name]):
+            rates = np.array([reaches[peer] * capacity[name][peer] for peer in above[name]])
+            flows = rates * carried[name] / np.maximum(rates.sum(axis=0), _EPSILON)
+            for peer, flow in zip(above[name], flows, strict=True):
+                carried[peer] = carried[peer] + flow
+                links.append((capacity[name][peer], float(flow.sum())))
+        best = max(best, _at_the_best_pace(half - float(weights @ (total - served)), links))
+    return best
+
+
+def _at_the_best_pace(gain: float, links: Collection[tuple[float, float]]) -> float:
+    """The most that `pace * gain` less the overload of every link comes to. A link is its rate and its full load."""
+    pace, slope = 1.0, gain
+    for full_at, load in sorted((rate / load, load) for rate, load in links if load > rate):
+        if (slope := slope - load) <= 0:
+            pace = full_at
+            break
+    return max(0, pace * gain - sum(max(0, pace * load - rate) for rate, load in links))
 
 
 def _guaranteed_share(capacity: Capacity, supply: Mapping[str, float], top: Collection[str]) -> float:

@@ -94,8 +94,7 @@ def _bisection(network: Network) -> Bisection:
     for plane in _planes(network):
         capacity = {name: peers for name, peers in network.capacity.items() if name in plane}
         ports = {name: list(map(network.rate, cables)) for name, cables in network.attached.items() if name in plane}
-        highest = max(network.tier.get(name, 0) for name in plane)
-        planes.append(bisect(capacity, ports, [name for name in capacity if network.tier.get(name, 0) == highest]))
+        planes.append(bisect(capacity, ports, network.tier))
     return Bisection(*(sum(plane[field] for plane in planes) for field in range(3)))
 
 

@@ -63,19 +63,42 @@ def weak_points(neighbours: Neighbours) -> tuple[set[str], set[tuple[str, str]]]
 
 
 def find_leaves(neighbours: Neighbours, hosts: Mapping[str, int]) -> list[str]:
-    """The leaves of a fabric whose roles are not given, from how many host ports each switch has.
-
-    A spine with a stray management host is no leaf, and a switch without hosts that is cabled like a leaf is one.
-    """
+    """The leaves that have hosts, from how many host ports each switch has. A spine with a stray host is no leaf."""
 
     def outweighed(name: str) -> bool:
         around = sorted(hosts.get(peer, 0) for peer in neighbours[name])
         return len(around) > 1 and 2 * hosts[name] <= around[(len(around) - 1) // 2]
 
-    leaves = {name for name in neighbours if hosts.get(name) and not outweighed(name)}
-    uplinks = {frozenset(neighbours[leaf]) - leaves for leaf in leaves}
-    return [
-        name
-        for name, peers in neighbours.items()
-        if name in leaves or (len(peers) > 1 and any(above.issuperset(peers) for above in uplinks))
-    ]
+    return [name for name in neighbours if hosts.get(name) and not outweighed(name)]
+
+
+def settled_tiers(neighbours: Neighbours, leaves: Collection[str], upper: Collection[str] = ()) -> dict[str, int]:
+    """As `tiers`, for a fabric whose roles are not given. Those in `upper` are known to be above their neighbours.
+
+    By distance alone, a switch that has no host beneath it lies above the switches that it hangs from. One that is
+    cabled like a switch beneath those is put beside that, and what hangs from it in turn goes further down.
+    """
+    distance = tiers(neighbours, leaves)
+    tier = {name: level for name, level in distance.items() if level <= 2}
+    sunk: set[str] = set()
+    for level in range(3, max(distance.values(), default=0) + 1):
+        lower = {name: [peer for peer in neighbours[name] if peer in tier] for name in tier}
+        part = {name: number for number, names in enumerate(components(lower)) for name in names}
+        models = {
+            frozenset(peer for peer in lower[name] if distance[peer] > distance[name])
+            for name in tier
+            if distance[name] == level - 2
+        }
+        for name in (name for name in distance if distance[name] == level):
+            held = {peer for peer in neighbours[name] if distance[peer] < level}
+            height = min(tier[peer] for peer in held)
+            joins_nothing = name not in upper and len({part[peer] for peer in held}) == 1
+            if height > 1 and (held <= sunk or (joins_nothing and any(_is_like(held, model) for model in models))):
+                sunk.add(name)
+            tier[name] = height - 1 if name in sunk else max(tier[peer] for peer in held) + 1
+    return dict(sorted(tier.items(), key=lambda each: each[1]))
+
+
+def _is_like(peers: Collection[str], model: frozenset[str]) -> bool:
+    """Whether a switch has the uplinks of another, of which a few may be out."""
+    return 4 * len(model.intersection(peers)) >= 3 * len(peers) and (len(peers) > 1 or len(model) == 1)

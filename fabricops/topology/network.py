@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,7 +14,9 @@ from fabricops.model.hostlist import natural_key
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.site import Fabric, Site
 from fabricops.topology.cabling import is_internal
-from fabricops.topology.graph import find_leaves, tiers
+from fabricops.topology.graph import find_leaves, settled_tiers, tiers
+
+_SPINE_CHIP = re.compile(r"/S\d+/")
 
 
 @dataclass(frozen=True)
@@ -75,9 +79,11 @@ class Network:
     @cached_property
     def tier(self) -> dict[str, int]:
         """1 for a leaf. A vertex that reaches no leaf is left out."""
-        leaves = [name for name in self.capacity if name in self.leaves]
+        if leaves := [name for name in self.capacity if name in self.leaves]:
+            return tiers(self.capacity, leaves)
         hosts = {name: len(cables) for name, cables in self.attached.items()}
-        return tiers(self.capacity, leaves or find_leaves(self.capacity, hosts) or list(hosts))
+        spine_chips = {name for name in self.capacity if _SPINE_CHIP.search(name)}
+        return settled_tiers(self.capacity, find_leaves(self.capacity, hosts) or list(hosts), spine_chips)
 
     @cached_property
     def parts(self) -> set[str]:
@@ -133,3 +139,16 @@ def planned_network(site: Site, fabric: Fabric) -> Network:
         rails={end: nic.rail for end, nic in nics.items() if nic.rail is not None},
         guids=site.identities,
     )
+
+
+def oversubscription(cables: Iterable[Cable], switches: Collection[str], leaves: Collection[str]) -> dict[str, float]:
+    """Host bandwidth over uplink bandwidth, for each of the leaves that has hosts; infinite without an uplink."""
+    down: dict[str, float] = defaultdict(float)
+    up: dict[str, float] = defaultdict(float)
+    for cable in cables:
+        if cable.a.chassis not in switches:
+            down[cable.b.chassis] += cable.rate_gbps or 1
+        elif cable.a.chassis != cable.b.chassis:
+            for end in (cable.a, cable.b):
+                up[end.chassis] += cable.rate_gbps or 1
+    return {leaf: rate / up[leaf] if up[leaf] else math.inf for leaf, rate in down.items() if leaf in leaves}

@@ -26,7 +26,7 @@ class Reach:
                 self.neighbours[b].add(a)
             elif b in self.neighbours:
                 self.attached[b].append(cable)
-        leaves = [name for name in self.attached if planned.switches[name].role == "leaf"]
+        leaves = [name for name, switch in planned.switches.items() if switch.role == "leaf"]
         self._tier = tiers(self.neighbours, leaves or self.attached)
         self._below: dict[str, frozenset[str]] = {}
         for name in sorted(self.neighbours, key=self.tier):
