@@ -18,16 +18,21 @@ from fabricops.model.errors import InputError
 from fabricops.model.hostlist import expand
 from fabricops.model.hostnames import HostNames
 from fabricops.model.inventory import Connection, Inventory
+from fabricops.model.limits import INTENT_FILE_BYTES
 from fabricops.model.site import Site
+from fabricops.system.files import read_text, write_atomically
 
 _DEFAULT_SOURCES = ("hosts.yml", "hosts.yaml", "hosts.ini", "hosts")
+RECORD = "inventory-paths.txt"
+"""Where `import` notes an inventory that lies elsewhere. An ansible.cfg would hide the user's own."""
 _ANSWER = re.compile(r"<fabricops>([A-Za-z0-9+/=]+)</fabricops>")
 
 
 def find_sources(folder: Path, given: Sequence[str | Path] = (), cache: Path | None = None) -> tuple[str, ...]:
-    """The inventory's absolute paths: those given, else the site's hosts file, else those that Ansible would use."""
+    """The inventory's absolute paths: those given, else the site's hosts file or record, else Ansible's own."""
     paths = [Path(path).absolute() for path in given]
     paths = paths or [folder / name for name in _DEFAULT_SOURCES if (folder / name).is_file()][:1]
+    paths = paths or _recorded(folder)
     paths = paths or [folder / name for name in effective_config(folder, cache).get("inventory", ())]
     for path in paths:
         if not path.exists():
@@ -44,6 +49,32 @@ def devices_of(site: Site) -> list[str]:
     """All that intent may have a command log in to."""
     gateways = [name for pattern in site.gateways for name in expand(pattern)]
     return [*site.nodes, *site.switches, *gateways, *filter(None, [site.rollout.controller])]
+
+
+def has_hosts_file(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _DEFAULT_SOURCES)
+
+
+def _recorded(folder: Path) -> list[Path]:
+    if not (folder / RECORD).is_file():
+        return []
+    lines = (line.strip() for line in read_text(folder / RECORD, INTENT_FILE_BYTES).split("\n"))
+    # `..` is taken from where the folder really is, while a link that names the inventory keeps its neighbours.
+    named = (Path(os.path.expanduser(line)) for line in lines if line and not line.startswith("#"))
+    paths = [Path(os.path.normpath(folder.resolve() / path)) for path in named]
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"the inventory {path} does not exist: correct {folder / RECORD}, or give -i")
+    return paths
+
+
+def record_sources(folder: Path, sources: Sequence[str]) -> None:
+    """An inventory near the site is noted by a relative path, so that the two can move together."""
+    lines = ["# This site's Ansible inventory: one path on each line, from this folder. `-i` overrides it."]
+    for source in (Path(each).parent.resolve() / Path(each).name for each in sources):
+        relative = os.path.relpath(source, folder.resolve())
+        lines.append(str(source) if relative.startswith("../../../") else relative)
+    write_atomically(folder / RECORD, "\n".join(lines) + "\n")
 
 
 def load_inventory(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 from fabricops.adopt.drafting import Drafted
 from fabricops.adopt.files import survey_files
 from fabricops.adopt.inputs import read_inputs
-from fabricops.intent.inventory import find_sources, load_inventory
+from fabricops.intent.inventory import RECORD, find_sources, has_hosts_file, load_inventory, record_sources
 from fabricops.intent.site import load_site
 from fabricops.model.errors import InputError, IntentError, Problem
 from fabricops.reports.importing import outlier_lines
@@ -42,7 +43,8 @@ def import_site(workspace: Workspace, paths: Sequence[Path], *, force: bool = Fa
     outliers = [outlier._asdict() for outlier in drafted.outliers]
     files = drafted.files | ({_OUTLIERS: "\n".join(outlier_lines(outliers)) + "\n"} if outliers else {})
     problems, moved = _install(files, target)
-    remarks = [*drafted.remarks, *moved]
+    recorded, said = _record_inventory(workspace, force)
+    remarks = [*drafted.remarks, *moved, *said]
     if problems:
         remarks.append(f"the draft needs {len(problems)} corrections, which `fabricops validate` lists: {problems[0]}")
     unread = any(outlier.kind == "unread" for outlier in drafted.outliers)
@@ -50,7 +52,7 @@ def import_site(workspace: Workspace, paths: Sequence[Path], *, force: bool = Fa
         remarks.append("to read the hosts themselves, add an Ansible inventory as hosts.ini or hosts.yml")
     return {
         "status": "fail" if problems else "unknown" if unread else "pass",
-        "written": [str(target / name) for name in sorted(files)],
+        "written": [str(target / name) for name in sorted(files)] + recorded,
         "summary": drafted.summary,
         "outliers": outliers,
         "remarks": remarks,
@@ -64,6 +66,24 @@ def _inventory_names(workspace: Workspace) -> Collection[str] | None:
     with contextlib.suppress(OSError):  # Ansible runs in the site's folder
         workspace.folder.mkdir(parents=True, exist_ok=True)
     return load_inventory(workspace.folder, sources, workspace.vault_args, names_only=True).connections.keys()
+
+
+def _record_inventory(workspace: Workspace, force: bool) -> tuple[list[str], list[str]]:
+    """Note what -i named, so that later commands find it. Returns the file that was written, and any remark."""
+    folder = workspace.folder
+    if workspace.local or not workspace.inventory_sources:
+        return [], []
+    given, written = find_sources(folder, workspace.inventory_sources), []
+
+    def is_found() -> bool:
+        with contextlib.suppress(InputError):
+            return [*map(os.path.realpath, find_sources(folder))] == [*map(os.path.realpath, given)]
+        return False
+
+    if not is_found() and not has_hosts_file(folder) and (force or not (folder / RECORD).exists()):
+        record_sources(folder, given)
+        written = [str(folder / RECORD)]
+    return written, [] if is_found() else [f"{folder} has another inventory, so give later commands the same -i"]
 
 
 def _install(files: Mapping[str, str], target: Path) -> tuple[Sequence[Problem], list[str]]:
