@@ -34,6 +34,8 @@ _TITLES = {
 }
 _BLADE = re.compile(r"blade ?(\d{1,2})[_ ]port ?(\d)/(\d{1,3})", re.I)
 _NUMBERED = re.compile(r"(?:port ?)?(\d{1,4})(?:[.,]0+)?", re.I)
+_SCIENTIFIC = re.compile(r"\d(?:[.,]\d{1,15})?e\+0[0-3]", re.I)
+_NO_VALUE = re.compile(r"#(?:N/A|[A-Z/0]+[!?])", re.I)
 _CAGED = re.compile(r"(?:port ?|sw)?(\d{1,3})[/p](\d{1,3})", re.I)
 _AMOUNT = re.compile(r"(\d+(?:[.,]\d+)?(?:e[+-]\d{1,2})?) ?(?:m|g|gbps|gb/s)?", re.I)
 _THOUSANDS = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
@@ -182,6 +184,11 @@ def _cable(values: Mapping[str, str], where: str) -> Iterator[Cable]:
         return  # a heading or a note between the cables
     if empty:
         raise InputError(f"{where}: this row has no {' and no '.join(empty)}; complete it or remove it")
+    for field in _ENDS:
+        if _NO_VALUE.fullmatch(values[field]):
+            raise InputError(
+                f"{where}: {field} is '{values[field]}', which names nothing; complete the row or remove it"
+            )
     rate, length = (_amount(values.get(field, ""), f"{where}: {field}") for field in COLUMNS[4:])
     speed, loose_length = (_amount(values.get(field, "")) for field in ("speed", "length"))
     if speed and speed >= 2500:  # NDT sheets count in Mb/s
@@ -203,6 +210,8 @@ def _amount(text: str, required_at: str | None = None) -> float | None:
 def _end(device: str, port: str) -> End:
     if blade := _BLADE.fullmatch(port):
         return End(f"{device}/L{int(blade[1]):02}/U{blade[2]}", str(int(blade[3])))
+    if _SCIENTIFIC.fullmatch(port):  # a spreadsheet's format for the column
+        port = f"{float(port.replace(',', '.')):g}"
     if numbered := _NUMBERED.fullmatch(port):
         return End(device, str(int(numbered[1])))
     own, _, nic = port.partition(" ")

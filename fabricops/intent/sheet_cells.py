@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Callable, Sequence
@@ -55,7 +56,8 @@ def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
 
 
 def _tidy(cell: object) -> str:
-    return "" if cell is None else " ".join(str(cell).replace("\ufeff", "").replace("\u200b", "").split())
+    text = "" if cell is None else unicodedata.normalize("NFC", str(cell))
+    return " ".join(text.replace("\ufeff", "").replace("\u200b", "").split())
 
 
 def _workbook(data: bytes, origin: str) -> list[Table]:

@@ -10,6 +10,7 @@ import yaml
 from fabricops.deploy.journal import History
 from fabricops.lab.firmware import write_image
 from fabricops.lab.roottree import RELEASE_VARIABLE
+from fabricops.model.hostlist import compress
 from tests.support.cli import fabricops
 from tests.support.lab import running_lab, wait_for
 from tests.support.sites import write_tree
@@ -81,7 +82,11 @@ def test_from_factory_state_to_a_green_preflight_and_new_firmware(
         job = submit(ctl, "until [ -e /srv/lab/finish ]; do sleep 0.5; done", "-w", "gpu1")
         wait_for("the job to start", lambda: job_state(ctl, job)["JobState"] == "RUNNING")
         verdict = succeeds(lab, "preflight", "--nodes", "gpu[1-2]", "--need", 2)
-        assert (verdict["status"], verdict["fit"], verdict["picked"]) == ("pass", f"gpu[1-2]{domain}", "gpu[1-2]")
+        assert (verdict["status"], verdict["fit"], verdict["picked"]) == (
+            "pass",
+            compress(list(lab.site.nodes)[:2]),
+            "gpu[1-2]",
+        )
         assert succeeds(lab, "preflight", "--job", job)["fit"] == f"gpu1{domain}"
 
         psid, old = cards(lab)[0]["psid"], cards(lab)[0]["firmware"]["running"]
