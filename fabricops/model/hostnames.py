@@ -32,7 +32,7 @@ class HostNames:
         alike, lower = self._by_label.get(short_name(other).lower(), []), other.lower()
         if len(alike) > 1:
             same = [name for name in alike if name.lower() == lower]
-            alike = same or [name for name in alike if _extends(name.lower(), lower) or _extends(lower, name.lower())]
+            alike = same or [name for name in alike if _one_extends(name, other)]
         return alike[0] if len(alike) == 1 else None
 
     def spellings(self, name: str) -> set[str]:
@@ -40,13 +40,19 @@ class HostNames:
         return {each for each in (name, short_name(name)) if self.find(each) == name}
 
     def pair(self, others: Iterable[str]) -> dict[str, str]:
-        """Our name for each host of another list. No host is paired twice: `gpu1.bmc` does not take `gpu1`'s place."""
-        claims: dict[str | None, list[str]] = defaultdict(list)
+        """Our name for each host of a list by which hosts are changed, so that two domains never pass for one.
+
+        No host is paired twice: `gpu1.bmc` does not take `gpu1`'s place.
+        """
+        claims: dict[str, list[str]] = defaultdict(list)
         for other in others:
-            claims[self.find(other)].append(other)
-        closest = {ours: HostNames(theirs).find(ours) for ours, theirs in claims.items() if ours}
+            if (ours := self.find(other)) and _one_extends(ours, other):
+                claims[ours].append(other)
+        closest = {ours: HostNames(theirs).find(ours) for ours, theirs in claims.items()}
         return {other: ours for ours, other in closest.items() if other}
 
 
-def _extends(name: str, start: str) -> bool:
-    return name.startswith(start + ".")
+def _one_extends(a: str, b: str) -> bool:
+    """The two are the same, but for letter case and for more of a domain."""
+    shorter, longer = sorted((f"{a}.".lower(), f"{b}.".lower()), key=len)
+    return longer.startswith(shorter)

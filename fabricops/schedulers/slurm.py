@@ -135,7 +135,10 @@ class Slurm:
             except SlurmError as error:
                 if "not found" not in str(error):
                     raise
-        return parse_nodes(self.run(command))
+        found = parse_nodes(self.run(command))
+        if only and not HostNames([only]).pair(found):
+            raise SlurmError(f"Slurm knows no node {only}, by a longer or a shorter name either")
+        return found
 
     def own_name(self, node: str) -> str:
         """Slurm's spelling of a node that `nodes` has listed."""

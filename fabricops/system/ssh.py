@@ -10,7 +10,7 @@ from fabricops.model.errors import InputError
 from fabricops.model.inventory import Connection
 
 _CAUSE = re.compile(
-    r"^(?:ssh|sudo|doas|dzdo):|error|denied|refused|timed out|not found|no such|is needed|killed|fault|closed", re.I
+    r"^(?:ssh|sudo|doas|dzdo):|error|denied|refused|timed out|not found|no such|is needed|killed|\bfault|closed", re.I
 )
 _WANTS_SECRET = re.compile(r"permission denied \(|password is required|authentication required", re.I)
 _MOST_LINES = 3

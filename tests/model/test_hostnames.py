@@ -22,6 +22,7 @@ def test_a_host_is_found_by_any_spelling_that_can_mean_no_other(ours, other, fou
 
 def test_no_host_is_paired_twice():
     assert HostNames(["gpu1", "gpu2"]).pair(["gpu1.bmc", "gpu1", "gpu2.a", "gpu2.b"]) == {"gpu1": "gpu1"}
+    assert HostNames(["gpu1.a"]).pair(["gpu1.b"]) == {}
     assert HostNames(["gpu1.a"]).pair(["gpu1.b", "gpu1.a.example"]) == {"gpu1.a.example": "gpu1.a"}
 
 
