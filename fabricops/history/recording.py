@@ -83,7 +83,7 @@ def _record_verdicts(db: sqlite3.Connection, facts: Facts, report: Report, looke
 def _record_ports(db: sqlite3.Connection, facts: Facts) -> set[str]:
     """Returns the nodes that have rebooted since they were last read."""
     by_device: dict[str, dict[str, Reading]] = defaultdict(dict)
-    for end, reading in port_readings(facts):
+    for end, reading in facts.memo(port_readings):
         by_device[end.device][end.port] = reading
     rebooted = set()
     for device, readings in by_device.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -145,6 +145,7 @@ class Report(NamedTuple):
     `extra` holds the JSON keys that a command adds, such as pre-flight's hostlists. `verdict` is set by a command
     whose answer does not follow from the counts alone. `passed` has every subject on which some check passed.
     `time` is when the oldest evidence was read, and `not_checked` names the layers that were not looked at.
+    `on_demand` works out what only some formats show: `links` for Prometheus, and `history` for the page.
     """
 
     findings: tuple[Finding, ...]
@@ -155,6 +156,7 @@ class Report(NamedTuple):
     scope: Scope | None = None
     passed: Collection[Subject] = ()
     not_checked: tuple[str, ...] = ()
+    on_demand: Mapping[str, Callable[[], Any]] = {}
 
     @classmethod
     def of(cls, findings: Collection[Finding], time: float = 0.0, **extra: Any) -> Report:

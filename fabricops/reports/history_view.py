@@ -28,7 +28,7 @@ def _span(document: Mapping[str, Any]) -> str:
     return f"from {when(document['since'])} to {when(document['until'])}"
 
 
-def timeline(document: Mapping[str, Any]) -> str:
+def plot_rows(document: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
     series = defaultdict(list)
     for each in document["samples"]:
         series[each["subject"], each["name"]].append(each)
@@ -37,7 +37,11 @@ def timeline(document: Mapping[str, Any]) -> str:
         values = [each["value"] for each in samples]
         figure = f"{values[-1]:g} dBm, at least {min(values):g}" if name == "light" else f"+{sum(values):,.0f}"
         plots.append((subject, name, plot(samples, document["since"], document["until"]), figure))
-    events = [
+    return plots
+
+
+def event_rows(document: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
+    return [
         (
             when(each["time"]),
             each["subject"],
@@ -46,6 +50,10 @@ def timeline(document: Mapping[str, Any]) -> str:
         )
         for each in document["events"]
     ]
+
+
+def timeline(document: Mapping[str, Any]) -> str:
+    plots, events = plot_rows(document), event_rows(document)
     tables = ["\n".join(line.rstrip() for line in aligned(rows)) for rows in (plots, events) if rows]
     return "\n\n".join(
         [printable(f"{document['subject']}, {_span(document)}"), *(tables or ["Nothing changed, and nothing grew."])]

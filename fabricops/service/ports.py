@@ -58,4 +58,4 @@ def counts_of(facts: Facts, cable: Cable) -> dict[str, list[int]]:
 
 
 def _readings(facts: Facts) -> dict[End, dict[str, int]]:
-    return dict(port_readings(facts))
+    return dict(facts.memo(port_readings))

@@ -15,9 +15,11 @@ from fabricops.model.finding import Finding, Report, Status, Subject
 from fabricops.model.scope import Scope
 from fabricops.model.snapshot import FILES, Snapshot
 from fabricops.reports.wording import when
+from fabricops.service.figures import link_figures
 from fabricops.workflows.memory import keep_run, recall
 from fabricops.workflows.workspace import Workspace
 
+_LINKS_ON_THE_PAGE = 50
 _QUIET = (Status.PASS, Status.SKIPPED)
 
 
@@ -54,6 +56,7 @@ def run_checks(workspace: Workspace, scope: Scope, *, since: str | None, keep_al
             keep_run(store, facts, report, own_baseline=baseline is not earlier)
         except InputError as error:
             workspace.progress.say(f"warning: this run leaves no baseline: {error}")
+    report = report._replace(on_demand=_on_demand(workspace, facts, report, stored))
     return facts, report if keep_all else report.without_passes()
 
 
@@ -63,6 +66,18 @@ def _resting_on_files(facts: Facts, report: Report) -> Report:
     cables = (cable for name in facts.scope.fabrics for cable in facts.site.fabrics[name].cables)
     passed = {*report.passed, *(Subject(device=cable.a.device) for cable in cables if cable.b.device in switches)}
     return report._replace(passed=passed, extra={**report.extra, "files": facts.snapshot.evidence(FILES).note("files")})
+
+
+def _on_demand(workspace: Workspace, facts: Facts, report: Report, stored: bool) -> dict[str, Callable[[], Any]]:
+    def history() -> dict[str, Any] | None:
+        from fabricops.workflows.history import worst_links
+
+        try:
+            return worst_links(workspace, "30d", _LINKS_ON_THE_PAGE) if stored else None
+        except InputError:  # the run has warned of that already
+            return None
+
+    return {"links": lambda: link_figures(facts, report.findings), "history": history}
 
 
 def _unless_damaged(workspace: Workspace, load: Callable[[], Snapshot | None]) -> Snapshot | None:

@@ -1,6 +1,7 @@
 """What the history keeps, and which failures count against a link. Snapshots of a real lab are set days apart."""
 
 import copy
+import csv
 import json
 import re
 import shutil
@@ -16,6 +17,7 @@ from fabricops.history.store import LATEST, SnapshotStore
 from fabricops.model.errors import InputError
 from fabricops.model.sections.cabling import End
 from fabricops.model.snapshot import Snapshot
+from fabricops.reports import repairs_view
 from fabricops.workflows import history
 from fabricops.workflows.judging import run_checks
 from fabricops.workflows.workspace import Workspace
@@ -107,6 +109,23 @@ def test_one_episode_ages_out_and_a_second_holds_the_link_until_it_is_mended(day
     assert days.raised() == []
     days.episode(31 * DAY)
     assert days.raised() == []
+
+
+def test_repairs_lists_the_held_link_with_what_was_tried_and_keeps_text_as_text(days):
+    days.command("repairs", "--done", LINK, "--note", "=<b>cleaned")
+    with days.store.history() as db:
+        db.execute("UPDATE events SET time = ?", (START - DAY,))
+    days.episode(0)
+    days.episode(DAY)
+    days.put("gpu002:rail1", "rate", "100 Gb/sec (2X HDR)")
+    days.run(2 * DAY)
+    document = conforms(days.command("repairs", "--format", "json").json, "repairs")
+    held, slow = document["repairs"]
+    assert [[end["port"] for end in each["ends"]] for each in (held, slow)] == [[LINK, "leaf01:1"], ["gpu002:rail1", "leaf02:2"]]
+    assert (len(held["evidence"]), held["tried"][0][-11:], bool(held["ends"][0]["card"])) == (3, "=<b>cleaned", True)
+    assert "=&lt;b&gt;cleaned" in repairs_view.html(document)
+    assert [row["b_port"] for row in csv.DictReader(repairs_view.csv(document).splitlines())] == ["leaf01:1", "leaf02:2"]
+    assert "   to: leaf02:2" in repairs_view.text(document)
 
 
 def test_episodes_more_than_a_week_apart_hold_nothing(days):

@@ -7,7 +7,7 @@ from fabricops.lab.stage import Stage
 
 _SWAPPED = ("gpu001:rail0", "gpu001:rail1")
 _DEMOTED = "gpu004:rail1"
-_UPLINK, _NODES = "leaf01:21", "gpu[001-004]"
+_UPLINK, _BENEATH, _EVERY = "leaf01:21", "gpu[001-004],sm1", "gpu[001-004],sm[1-2]"
 
 
 def play(stage: Stage) -> None:
@@ -53,11 +53,11 @@ def take_out_of_service(stage: Stage, lab: Lab) -> None:
     apply = "apply --only links --allow brief --yes"
     stage.say("An uplink starts to corrupt packets. The pre-flight stops the nodes beneath it")
     stage.run(f"lab fault uplink-corrupting {_UPLINK}")
-    stage.preflight_gives(unfit=_NODES)
+    stage.preflight_gives(unfit=_BENEATH)
     stage.say("It is taken out of service. The nodes have lost bandwidth, and are fit again")
     stage.write(listed, f'version: 1\nout_of_service: [{{link: "{_UPLINK}", reason: symbol errors}}]\n')
     stage.run(apply)
-    stage.preflight_gives(fit=_NODES, degraded=_NODES)
+    stage.preflight_gives(fit=_EVERY, degraded=_BENEATH)
     stage.run("drift")
     stage.say("The technician gets a list")
     stage.run("repairs")
@@ -65,12 +65,12 @@ def take_out_of_service(stage: Stage, lab: Lab) -> None:
     stage.write(listed, "version: 1\n")
     stage.write(settings, "version: 1\nchecks: {out-of-service.disabled: {watch_s: 3}}\n")
     stage.run(apply, expect=1)
-    stage.preflight_gives(fit=_NODES, degraded=_NODES)
+    stage.preflight_gives(fit=_EVERY, degraded=_BENEATH)
     stage.say("Once it is mended, it stays")
     stage.run("lab heal uplink-corrupting")
     stage.run(f"repairs --done {_UPLINK} --note 'cleaned both ends'")
     stage.run(apply)
-    stage.preflight_gives(fit=_NODES, degraded="")
+    stage.preflight_gives(fit=_EVERY, degraded="")
     stage.run(f"history {_UPLINK}")
 
 

@@ -12,7 +12,7 @@ from fabricops.model.site import Site
 from fabricops.reports.page.data import page_data
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ("model", "state", "lists", "picture", "page")
+_SCRIPTS = ("model", "state", "lists", "history", "picture", "page")
 
 
 def render(report: Report, command: str, site: Site | None) -> str:

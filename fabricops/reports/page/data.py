@@ -7,7 +7,7 @@ from typing import Any
 
 from fabricops.model.finding import Report
 from fabricops.model.site import Site
-from fabricops.reports import wording
+from fabricops.reports import history_view, wording
 from fabricops.reports.json_report import finding_document
 from fabricops.reports.page.cable_jobs import COLUMNS, cable_jobs, csv_line
 from fabricops.reports.page.wiring import Wiring
@@ -30,6 +30,21 @@ def page_data(report: Report, command: str, site: Site | None) -> dict[str, Any]
         "changed": list(wording.changes(report)),
         "findings": findings,
         "jobs": cable_jobs(report.findings, wiring),
+        "history": _history(report),
         "jobs_header": csv_line(COLUMNS),
         **wiring.document(),
     }
+
+
+def _history(report: Report) -> list[dict[str, Any]] | None:
+    """The worst links, each with its plots and its timeline."""
+    document = report.on_demand["history"]() if "history" in report.on_demand else None
+    if document is None:
+        return None
+    links = []
+    for each in document["worst"]:
+        figures = {name: each[name] for name in ("link", "peer", "episodes", "drops", "errors")}
+        links.append(
+            figures | {"plots": history_view.plot_rows(document | each), "events": history_view.event_rows(each)}
+        )
+    return links

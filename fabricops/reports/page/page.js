@@ -12,7 +12,8 @@ const VIEWS = {
   nodes: { title: nodes.length && "Nodes", sections: (search, filter, now) => [nodesSection(search, now)] },
   picture: { title: fabrics.length && "Picture", sections: (search, filter, now) => pictureSections(search, now) },
   jobs: { title: `Cable jobs (${count(data.jobs.length)})`, sections: (search, filter) => [jobsSection(filter)] },
-  device: { sections: (search, filter, now) => deviceSections(now) },
+  history: { title: data.history && "History", sections: () => [historySection(data.history ?? [], false)] },
+  device: { sections: (search, filter, now) => [...deviceSections(now), deviceHistory(now)] },
 };
 
 function showHeader() {
