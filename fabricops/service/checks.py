@@ -8,7 +8,7 @@ from fabricops.hosts.nics.targets import nics_by_end
 from fabricops.model.change import Comparison, Impact
 from fabricops.model.check import compares
 from fabricops.model.facts import Facts, Target
-from fabricops.model.finding import Explains, Loss, Outcome, Subject, passed, warned
+from fabricops.model.finding import Explains, Loss, Outcome, Subject, failed, passed, warned
 from fabricops.model.scope import DRIFT
 from fabricops.model.sections.cabling import End
 from fabricops.service.guard import refusals
@@ -56,7 +56,8 @@ def out_of_service_disabled(target: _Port, *, watch_s: float = 60) -> Iterator[C
     if reason is None and port not in facts.past.disabled:
         yield from _since_its_return(target)
         return
-    as_intended = passed(f"out of service: {reason}", lost=Loss(), explains=Explains(_OF_A_DEAD_LINK, target.ends))
+    symptoms = Explains(_OF_A_DEAD_LINK, target.ends)
+    as_intended = passed(f"out of service: {reason}", lost=Loss(), explains=symptoms)
     if target.fabric.kind == "roce" and port.device not in facts.scope.switches:  # its far end alone was read
         nic = facts.memo(nics_by_end).get(target.cable.a)
         is_down = not nic.active if nic else carries(facts, target.cable) is False
@@ -64,25 +65,29 @@ def out_of_service_disabled(target: _Port, *, watch_s: float = 60) -> Iterator[C
         return
     state = state_of(facts, port)
     intended, running = DISABLED if reason is not None else ENABLED, DISABLED if state == DISABLED else ENABLED
+    cuts = intended == DISABLED and state == UP
+    impact = Impact.DISRUPTIVE if cuts and target.cable.a.device in target.site.nodes else Impact.BRIEF
     if intended == running == DISABLED:
         yield as_intended
     if facts.scope.purpose != DRIFT:
-        if intended != running:
-            yield warned(intended, running, f"run `fabricops apply --only {AREA}`", item=SETTING)
+        fix = f"run `fabricops apply --only {AREA} --allow {impact}`"
+        if intended != running == DISABLED:
+            yield failed(intended, running, fix, item=SETTING, lost=Loss(), explains=symptoms)
+        elif intended != running:
+            yield warned(intended, running, fix, item=SETTING)
         return
     later = running
     if target.fabric.kind == "roce" and (startup := switch_state(facts, port.device).startup):
         later = DISABLED if startup.platform.shutdown.holds(startup.tree, port.port) else ENABLED
-    cuts = intended == DISABLED and state == UP
     yield Comparison(
         SETTING,
         intended,
         running,
         later,
-        Impact.DISRUPTIVE if cuts and target.cable.a.device in target.site.nodes else Impact.BRIEF,
+        impact,
         blocked=facts.memo(refusals, target.fabric.name).get(port) if cuts else None,
         detail=reason or "it has left `out_of_service`, and is disabled again if it is still bad",
-        explains=Explains(_OF_A_DEAD_LINK, target.ends) if running == DISABLED != intended else None,
+        explains=symptoms if running == DISABLED != intended else None,
     )
 
 

@@ -121,10 +121,16 @@ def test_repairs_lists_the_held_link_with_what_was_tried_and_keeps_text_as_text(
     days.run(2 * DAY)
     document = conforms(days.command("repairs", "--format", "json").json, "repairs")
     held, slow = document["repairs"]
-    assert [[end["port"] for end in each["ends"]] for each in (held, slow)] == [[LINK, "leaf01:1"], ["gpu002:rail1", "leaf02:2"]]
+    assert [[end["port"] for end in each["ends"]] for each in (held, slow)] == [
+        [LINK, "leaf01:1"],
+        ["gpu002:rail1", "leaf02:2"],
+    ]
     assert (len(held["evidence"]), held["tried"][0][-11:], bool(held["ends"][0]["card"])) == (3, "=<b>cleaned", True)
     assert "=&lt;b&gt;cleaned" in repairs_view.html(document)
-    assert [row["b_port"] for row in csv.DictReader(repairs_view.csv(document).splitlines())] == ["leaf01:1", "leaf02:2"]
+    assert [row["b_port"] for row in csv.DictReader(repairs_view.csv(document).splitlines())] == [
+        "leaf01:1",
+        "leaf02:2",
+    ]
     assert "   to: leaf02:2" in repairs_view.text(document)
 
 

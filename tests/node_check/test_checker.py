@@ -14,7 +14,7 @@ from fabricops.lab.injection import known_faults
 from fabricops.node_check import records
 from fabricops.node_check.build import Expectations, program
 from fabricops.node_check.main import _judged, _line
-from fabricops.node_check.state import EXCUSED, FLAGGED, UNREPORTED, State
+from fabricops.node_check.state import BASELINE, EPISODES, EXCUSED, FLAGGED, NEXT_BASELINE, UNREPORTED, State
 from tests.support.cli import fabricops
 from tests.support.lab import faulted, running_lab
 from tests.support.schemas import conforms
@@ -130,6 +130,32 @@ def test_a_dead_rail_fails_the_prolog_and_no_health_check_as_preflight_sees_it(l
     assert checker.state.read(UNREPORTED)["fault"] == "rail0 DOWN (link.state)"
     assert checker.run("prolog")[0] == 0
     assert checker.state.read(UNREPORTED) == {"fault": None}
+
+
+def test_a_second_episode_holds_the_node_until_it_is_told_of_the_repair(checker):
+    drops = checker.on_a_copy() / PORT / "counters/link_downed"
+
+    def age_out(hours):
+        """The baseline moves on, and the episodes move into the past."""
+        for name in (BASELINE, NEXT_BASELINE):
+            checker.state.remove(name)
+        status, said = checker.run("prolog")
+        kept = checker.state.read(EPISODES)
+        for episode in kept["rail0"][1]:
+            episode[:2] = [each - hours * 3600 for each in episode[:2]]
+        checker.state.write(EPISODES, kept)
+        return status, said
+
+    checker.run("health")
+    for count, later in ((5, (0, "OK")), (10, (1, "CRITICAL: rail0 failed in 2 episodes (link.history)"))):
+        drops.write_text(f"{count}\n")
+        assert checker.run("prolog")[1].endswith("(link.flaps)")
+        status, said = age_out(24)
+        assert (status, said[: len(later[1])]) == later
+    conforms(json.loads((checker.folder / "state/episodes.json").read_text()), "node-state")
+    assert checker.state.read(UNREPORTED)["checks"] == ["link.history"]
+    subprocess.run([checker.file, "mended", "--nic", "rail0", "--state-dir", checker.folder / "state"], check=True)
+    assert checker.run("prolog")[0] == 0
 
 
 def test_slurm_runs_it_by_the_name_of_a_link(lab, checker):

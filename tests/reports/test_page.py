@@ -241,3 +241,25 @@ def test_4096_nodes_with_a_finding_on_each(browser, tmp_path):
     assert len(browser.texts("#jobs tbody tr")) == 200
     assert base64.b64decode(browser.call("/print", {})).startswith(b"%PDF")
     assert browser.texts("#jobs td:nth-child(2)")[-1] == "gpu04000:rail3"
+
+
+def test_the_history_lists_the_worst_links_and_a_device_shows_its_own(browser, tmp_path):
+    site, now = load_site(EXAMPLES / "infiniband"), 1_798_000_000
+    event = {
+        "time": now,
+        "subject": "gpu001:rail0",
+        "name": "repair",
+        "item": None,
+        "status": None,
+        "text": "<b>cleaned",
+    }
+    sample = {"time": now, "subject": "leaf01:1", "name": "errors", "value": 7}
+    link = {"link": "gpu001:rail0", "peer": "leaf01:1", "episodes": 2, "drops": 0, "errors": 7}
+    history = {"since": now - 86400, "until": now, "worst": [link | {"events": [event], "samples": [sample]}]}
+    report = Report.of([], now)._replace(scope=select(site), on_demand={"history": lambda: history})
+    page = tmp_path / "page.html"
+    page.write_text(render(report, "html", command="drift", site=site))
+    for view, shown in (("history", True), ("device&device=leaf01", True), ("device&device=leaf02", False)):
+        browser.open(page, f"#view={view}")
+        text = browser.evaluate("document.querySelector('#history')?.textContent ?? ''")
+        assert ("<b>cleaned" in text, "errors at leaf01:1: +7" in text) == (shown, shown)
