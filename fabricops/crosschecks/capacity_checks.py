@@ -88,7 +88,7 @@ def _job(target: FabricTarget) -> Job:
     return job
 
 
-def _lost_shares(cables: Iterable[Cable], losses: Iterable[Loss]) -> dict[Cable, float]:
+def lost_shares(cables: Iterable[Cable], losses: Iterable[Loss]) -> dict[Cable, float]:
     """A cable is lost with either of its ports, chips or switches."""
     at: dict[tuple[str | None, str | None], float] = {}
     for loss in losses:
@@ -108,7 +108,7 @@ def _short(target: FabricTarget, job: Job, cables: Collection[Cable], losses: It
 
     A part that is short only because of another's losses is judged again without that other.
     """
-    lost = _lost_shares(cables, losses)
+    lost = lost_shares(cables, losses)
     if not lost:
         return
     planned, left = capacities(cables, {}), capacities(cables, lost)
