@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from fabricops.collect.again import dropped
 from fabricops.collect.script import probe_script, read_answer
 from fabricops.collect.ssh import Command, python_argv, run_commands
 from fabricops.engine.features import reading_modules
@@ -54,7 +55,10 @@ def collect_hosts(
     progress: Progress,
     through: Transport | None = None,
 ) -> Records:
-    records = probe_hosts(site, inventory, readings_by_host(site, scope), timeout_s, progress, through)
+    readings = readings_by_host(site, scope)
+    records = probe_hosts(site, inventory, readings, timeout_s, progress, through)
+    once_more = {host: readings[host] for host in dropped(records)}
+    records |= probe_hosts(site, inventory, once_more, timeout_s, progress, through)
     so_far = Snapshot(0, records)
     modules = [module for module in reading_modules() if hasattr(module, "fallback")]
     for _ in range(_FALLBACK_ROUNDS):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from fabricops.collect.again import dropped
 from fabricops.collect.hosts import Transport, collect_hosts
 from fabricops.model.inventory import Inventory
 from fabricops.model.progress import SILENT, Progress
@@ -30,4 +31,6 @@ def collect(
         from fabricops.collect.switches import collect_switches  # Netmiko is slow to import
 
         records |= collect_switches(site, inventory, switches, timeout_s, progress)
+        if once_more := dropped({name: records[name] for name in switches}):
+            records |= collect_switches(site, inventory, once_more, timeout_s, progress)
     return Snapshot(started, records)

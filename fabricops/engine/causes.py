@@ -12,16 +12,17 @@ SEVERITY = {Status.SKIPPED: 0, Status.PASS: 0, Status.WAIVED: 1, Status.WARN: 2,
 
 
 class Raised(NamedTuple):
-    """A finding that is no pass or skip, with what its check says of it. `is_loss`: it is itself lost capacity.
+    """A finding that is no pass or skip, with what its check says of it.
 
     One that is `meant`, such as a link that is disabled on purpose, is raised only to take in its symptoms.
+    `members` are it and its symptoms as they were before any was folded.
     """
 
     finding: Finding
     vital: bool
     explains: Explains | None
-    is_loss: bool = False
     meant: bool = False
+    members: tuple[Finding, ...] = ()
 
 
 def fold_causes(raised: list[Raised]) -> list[Raised]:
@@ -69,4 +70,5 @@ def _with_symptoms(cause: Raised, symptoms: list[Raised]) -> Raised:
     subjects = {subject for each in symptoms for subject in (each.finding.subject, *each.finding.symptoms)}
     lost = (*finding.lost, *(loss for each in symptoms for loss in each.finding.lost))
     folded = finding._replace(affects=affects, evidence=evidence, obscures=obscures, symptoms=subjects, lost=lost)
-    return cause._replace(finding=folded, vital=vital)
+    members = tuple(member for each in (cause, *symptoms) for member in each.members or (each.finding,))
+    return cause._replace(finding=folded, vital=vital, members=members)

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from fabricops.model.facts import Facts
+from fabricops.model.snapshot import FILES
 
 
 class Layer(NamedTuple):
@@ -44,5 +45,6 @@ def oldest_evidence(facts: Facts) -> float:
     """A snapshot from the store joins readings of several runs. Devices outside the scope do not count."""
     site, scope, snapshot = facts.site, facts.scope, facts.snapshot
     others = (site.nodes.keys() | site.switches.keys()) - {*scope.nodes, *scope.switches, *site.manager_hosts}
-    times = (record.get("time") for name, record in snapshot.devices.items() if name not in others)
-    return float(min([snapshot.time, *filter(None, times)]))
+    if snapshot.from_files:
+        return snapshot.evidence(FILES).time
+    return min((time for name, time in snapshot.read_at.items() if name not in others), default=snapshot.time)

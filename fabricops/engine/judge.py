@@ -93,7 +93,7 @@ class _Verdicts:
             if outcome.status not in _QUIET:
                 finding = finding_of(check, target, outcome)
                 lost = losses_of(facts, finding, outcome.lost)
-                yield Raised(finding._replace(lost=lost), check.vital, outcome.explains, bool(lost), meant)
+                yield Raised(finding._replace(lost=lost), check.vital, outcome.explains, meant)
                 continue
             self.counts[outcome.status] += 1
             if outcome.status is Status.PASS:

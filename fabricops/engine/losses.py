@@ -6,6 +6,7 @@ and `path.capacity` judges what is left. One that is up and harms traffic stops 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection
 
 from fabricops.engine.causes import Raised
@@ -23,16 +24,28 @@ def losses_of(facts: Facts, finding: Finding, declared: Loss | None) -> tuple[Lo
 
 
 def for_a_job(facts: Facts, raised: Raised) -> Raised:
-    """Lost capacity holds back only the nodes that are cabled to the part itself."""
+    """Lost capacity holds back only the nodes that are cabled to the part, or that a symptom elsewhere affects."""
     finding = raised.finding
-    parts = [part for loss in finding.lost[:1] for part in loss.at]
-    if not raised.is_loss or not all(_is_of_switches(facts, part) for part in parts):
+    if not finding.lost:
         return raised._replace(finding=_with_advice(facts, finding))
-    attached = {node for part in parts for node in _cabled_to(facts, part)}.intersection(finding.affects)
-    if attached:
-        return raised._replace(finding=finding._replace(affects=attached))
+    own, *symptoms = raised.members or (finding,)
+    is_capacity = _is_capacity(facts, own)
+    held: dict[Status | None, set[str]] = defaultdict(set)
+    for each in (own, *symptoms):
+        if _is_capacity(facts, each):
+            parts = (part for loss in each.lost for part in loss.at)
+            held[each.blocks] |= {node for part in parts for node in _cabled_to(facts, part)}.intersection(each.affects)
+        elif not (is_capacity and _is_of_switches(facts, each.subject)):
+            held[each.blocks].update(each.affects)
+    finding = finding._replace(obscures=held[Status.UNKNOWN] if symptoms else ())
+    if held[own.blocks] or not is_capacity:
+        return raised._replace(finding=finding._replace(affects=held[own.blocks]) if own.blocks else finding)
     status = Status.WARN if finding.status is Status.FAIL else finding.status
-    return raised._replace(finding=finding._replace(status=status, blocks=None, obscures=()), vital=False)
+    return raised._replace(finding=finding._replace(status=status, blocks=None), vital=False)
+
+
+def _is_capacity(facts: Facts, finding: Finding) -> bool:
+    return bool(finding.lost) and all(_is_of_switches(facts, part) for loss in finding.lost for part in loss.at)
 
 
 def _is_of_switches(facts: Facts, part: Subject) -> bool:
@@ -64,6 +77,8 @@ def _with_advice(facts: Facts, finding: Finding) -> Finding:
     switch = facts.site.switches.get(end.chassis)
     cabled = switch is not None and end in facts.site.fabrics[switch.fabric].cable_at
     if finding.status is Status.FAIL and finding.fix and cabled and _is_of_switches(facts, finding.subject):
-        advice = f"meanwhile, take the link at {end} out of service: a link that is down only costs capacity"
+        advice = (
+            f"meanwhile, take the link out of service: list {end} under `out_of_service`, and run `fabricops apply`"
+        )
         return finding._replace(fix=f"{finding.fix}; {advice}")
     return finding

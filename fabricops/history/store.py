@@ -140,7 +140,8 @@ class SnapshotStore:
         for name in filter(held.__contains__, devices):
             [blob] = db.execute("SELECT record FROM readings WHERE id = ?", (held[name][0],)).fetchone()
             records[name] = json.loads(zlib.decompress(blob))
-        return Snapshot(max(held[name][1] for name in records), records) if records else None
+        read_at = {name: held[name][1] for name in records}
+        return Snapshot(max(read_at.values()), records, read_at) if records else None
 
 
 def _is_damage(error: Exception) -> bool:

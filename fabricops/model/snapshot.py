@@ -15,10 +15,14 @@ _NOT_SAVED = {"error": NOT_IN_FILES, "from_files": True}
 
 
 class Snapshot(NamedTuple):
-    """`time` is in seconds since the epoch, and is the clock of every verdict drawn from it."""
+    """`time` is in seconds since the epoch, and is the clock of every verdict drawn from it.
+
+    One that joins readings of several runs has the time of each in `read_at`, by the same clock: a host's may be wrong.
+    """
 
     time: float
     devices: Mapping[str, dict[str, Any]]
+    read_at: Mapping[str, float] = {}
 
     @property
     def from_files(self) -> bool:

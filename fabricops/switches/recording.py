@@ -31,6 +31,9 @@ def record_switch(
     needed = platform.status_commands(())
     for command in dict.fromkeys([*needed, *platform.status_commands(ports)]):
         commands[command] = list(session.run(command)) if command in needed or has_time() else {"error": NO_TIME}
+    for command in [command for command, answer in commands.items() if isinstance(answer, list) and answer[0]]:
+        if has_time():  # a busy switch may refuse a command once
+            commands[command] = list(session.run(command))
     return record
 
 

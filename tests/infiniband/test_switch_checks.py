@@ -168,7 +168,7 @@ def test_a_port_that_gave_no_counters_is_unknown_and_holds_nobody_back(subnet):
     count(subnet, "spine01", {1: {"SymbolErrorCounter": 5000}}, lost=[4])
     assert subnet.verdicts("preflight") == ["fail link.switch-errors spine01:1", "unknown subnet.counters spine01:4"]
     harmful, unread = subnet.findings("preflight")
-    assert ("take the link at spine01:1 out of service" in harmful.fix, unread.affects) == (True, ())
+    assert ("list spine01:1 under `out_of_service`" in harmful.fix, unread.affects) == (True, ())
 
 
 def test_a_port_that_the_baseline_lacks_has_not_grown(subnet):
@@ -196,6 +196,12 @@ def test_a_routing_fallback_belongs_to_the_warning_of_the_cable_that_caused_it(s
     assert subnet.verdicts("preflight") == ["warn cable.peer leaf01:21"]
     assert subnet.verdicts() == ["fail cable.peer leaf01:21"]
     assert subnet.verdicts("preflight", nodes=["gpu001"]) == ["warn sm.routing compute"]
+
+
+def test_a_replaced_spine_is_drift_and_stops_no_job(subnet):
+    subnet.intend(f"{subnet.guids['spine02']:#018x}", "0x00000000000000aa", "identities.yml")
+    assert subnet.verdicts() == ["fail switch.identity spine02"]
+    assert subnet.verdicts("preflight") == ["warn switch.identity spine02"]
 
 
 def test_a_fallback_that_no_lost_link_explains_fails_a_job(subnet):

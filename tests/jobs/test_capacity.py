@@ -11,7 +11,7 @@ from fabricops.intent.site import load_site
 from fabricops.jobs.fitness import fitness
 from fabricops.model.check import check
 from fabricops.model.facts import each_fabric
-from fabricops.model.finding import Loss, Subject, passed, unknown
+from fabricops.model.finding import Explains, Loss, Subject, failed, passed, unknown
 from fabricops.model.hostlist import expand
 from fabricops.topology.remaining import JobTree
 from fabricops.workflows.judging import run_checks
@@ -228,6 +228,19 @@ def test_a_link_that_is_disabled_on_purpose_passes_drift_and_is_counted(tmp_path
     outcomes = [passed("out of service", subject=port, lost=Loss()) for port in ports]
     assert judged(tmp_path, tree, outcomes, "drift")[0] == []
     assert judged(tmp_path, tree, outcomes)[0][0] == "fail path.capacity leaf0-0"
+
+
+def test_a_dead_leaf_that_cuts_off_the_only_manager_stops_every_node(tmp_path):
+    site, cut_off = load_site(Tree().write_intent(tmp_path)), Explains(("no.manager",), ["compute"])
+
+    @check("dead.leaf", over=each_fabric)
+    def dead(target):
+        return failed("here", "gone", "", subject=Subject("compute", "leaf0-0"), explains=cut_off, lost=Loss())
+
+    no_manager = check("no.manager", over=each_fabric)(lambda target: failed("one", "none", ""))
+    for job in (["gpu0002", "gpu0003"], list(site.nodes)):
+        report = judge(facts_of(site, {}, purpose="preflight", nodes=job), checks=[dead, no_manager, path_capacity])
+        assert fitness(report, job).unfit == job
 
 
 def test_a_real_fabric_loses_no_node_for_its_missing_uplinks(corpus, tmp_path):

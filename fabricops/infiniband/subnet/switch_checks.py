@@ -10,8 +10,9 @@ from fabricops.infiniband.opensm.managers import manager_hosts, masters_of, nics
 from fabricops.infiniband.subnet.discovery import SWITCH, Link, rate_gbps
 from fabricops.infiniband.subnet.named_subnet import NamedTarget, each_named_subnet, missing_switches, silent_ports
 from fabricops.model.check import check
-from fabricops.model.finding import Explains, Loss, Outcome, Subject, expect, failed, passed, unknown
+from fabricops.model.finding import Explains, Loss, Outcome, Status, Subject, expect, failed, passed, unknown
 from fabricops.model.hostlist import compress
+from fabricops.model.scope import DRIFT
 from fabricops.model.sections.cabling import Cable
 
 
@@ -107,7 +108,8 @@ def switch_identity(target: NamedTarget) -> Iterator[Outcome]:
 
     Reads: `ibnetdiscover`.
 
-    Why: routing engines find their root switches by GUID, so a replaced spine silently stops being one.
+    Why: routing engines find their root switches by GUID, so a replaced spine silently stops being one. Pre-flight
+    only warns, and leaves the routes to `sm.routing`.
 
     Next: if the switch was replaced, run `fabricops import --identities`, then `plan` and `apply`.
     """
@@ -121,7 +123,9 @@ def switch_identity(target: NamedTarget) -> Iterator[Outcome]:
             and target.reach.has_switch(name.partition("/")[0])
         ):
             subject = Subject(target.fabric.name, name)
-            yield expect(f"{known:#018x}", f"{chip.guid:#018x}", fix, subject=subject, affects=())
+            outcome = expect(f"{known:#018x}", f"{chip.guid:#018x}", fix, subject=subject, affects=())
+            harmless = outcome.status is Status.FAIL and target.facts.scope.purpose != DRIFT
+            yield outcome._replace(status=Status.WARN) if harmless else outcome
 
 
 def _between_switches(target: NamedTarget) -> Iterator[tuple[Cable, Link, dict[str, Any]]]:
