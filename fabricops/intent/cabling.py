@@ -159,7 +159,8 @@ class _Expansion:
             if node is None:
                 continue
             nics = self._nodes[node].type.nics.values()
-            rails = {nic.rail: nic.name for nic in nics if nic.fabric == self._fabric and nic.rail is not None}
+            first_planes = (nic for nic in nics if nic.fabric == self._fabric and not nic.plane)
+            rails = {nic.rail: nic.name for nic in first_planes if nic.rail is not None}
             names = dict(enumerate(rule["nics"])) if "nics" in rule else rails
             for rail, leaf in enumerate(leaves):
                 if leaf and rail in names:
