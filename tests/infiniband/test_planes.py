@@ -115,6 +115,13 @@ def test_what_has_lost_a_plane_is_named_alone(tmp_path, lost, finding):
     assert raised(judged(tmp_path, capture(lost=[lost]))) == [finding]
 
 
+def test_a_lost_chip_hides_no_cable_that_has_lost_another_plane(tmp_path):
+    assert raised(judged(tmp_path, capture(lost=[("spine1", 2), ("leaf2", 74, 3)]))) == [
+        "fail link.switch-rate leaf2:74: 400 Gb/s",
+        "fail switch.planes spine1: lacks U2",
+    ]
+
+
 def test_errors_in_any_plane_are_those_of_the_cable(tmp_path):
     def counted(errors):
         facts, chip = facts_for(tmp_path, capture()), guid_of("leaf1", 3)

@@ -21,6 +21,15 @@ def _silent(target: NamedTarget) -> dict[End, str]:
     return {End(names[guid], str(port)): said for guid, port, said in chips if guid in names}
 
 
+def _only_by_chips(target: NamedTarget, switch: str) -> Iterator[str]:
+    """The ends of those cables of a switch that lack no other plane than their switches do."""
+    lacking = target.subnet.planes.lacking
+    for cable, link in target.subnet.links.items():
+        if switch in (cable.a.device, cable.b.device):
+            lost = {*lacking.get(link.a.guid, ()), *lacking.get(link.b.guid, ())}
+            yield from map(str, cable[:2]) if link.width == PLANES - len(lost) else ()
+
+
 @check("switch.planes", over=each_named_subnet)
 def switch_planes(target: NamedTarget) -> Iterator[Outcome]:
     """An XDR switch of several chips has a chip in each plane that the other switches show.
@@ -54,7 +63,7 @@ def switch_planes(target: NamedTarget) -> Iterator[Outcome]:
             f"lacks {_chips(lacking)}",
             "reset the switch; if the chip stays away, replace the switch",
             evidence=next((silent[end] for end in ends if end in silent and end.device != name), None),
-            explains=Explains(("link.*rate", "link.host-port rate"), [str(end) for end in ends]),
+            explains=Explains(("link.*rate", "link.host-port rate"), [*_only_by_chips(target, name)]),
             lost=Loss.of_rate(PLANES, PLANES - len(lacking)),
             **where,
         )
