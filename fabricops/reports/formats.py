@@ -9,10 +9,10 @@ from fabricops.reports import csv_report, json_report, junit, markdown, page, pr
 
 def render(report: Report, format: str, *, command: str, site: Site | None = None, colour: bool = False) -> str:
     renderers = {
-        "text": lambda: text.render(report, colour),
-        "json": lambda: json_report.render(report),
+        "text": lambda: text.render(report, colour, site),
+        "json": lambda: json_report.render(report, site),
         "junit": lambda: junit.render(report, command),
-        "markdown": lambda: markdown.render(report, command),
+        "markdown": lambda: markdown.render(report, command, site),
         "prometheus": lambda: prometheus.render(report, command),
         "csv": lambda: csv_report.render(report),
         "html": lambda: page.render(report, command, site),

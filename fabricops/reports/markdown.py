@@ -7,7 +7,10 @@ from itertools import islice
 
 from fabricops.model.finding import Finding, Report
 from fabricops.model.hostlist import compress
+from fabricops.model.site import Site
 from fabricops.reports import wording
+from fabricops.reports.grouping import grouped
+from fabricops.reports.places import Places
 
 # GitHub drops a summary of more than 1 MiB.
 _MOST_ROWS = 300
@@ -15,14 +18,18 @@ _LONGEST_CELL = 400
 _MARKUP = re.compile(r"[\\`*_\[\]|~$!#{}]")
 
 
-def render(report: Report, command: str) -> str:
+def render(report: Report, command: str, site: Site | None = None) -> str:
     lines = [f"## fabricops {command}: {report.status.value.upper()}", ""]
     lines += [f"{wording.tally(report).capitalize()}. {wording.coverage(report)}".rstrip(), ""]
     if hostlists := [f"- **{key}:** {_text(nodes)}" for key, nodes in wording.hostlists(report)]:
         lines += [*hostlists, ""]
+    groups, places = grouped(report.findings, site), Places(site)
+    if switches := [f"- {_text(group.title)}" for group in groups if group.switch]:
+        lines += ["By switch:", "", *switches[:_MOST_ROWS], ""]
     if report.findings:
+        findings = islice((finding for group in groups for finding in group.findings), _MOST_ROWS)
         lines += ["| Status | Check | Subject | Finding | Affects | Next step |", "|---|---|---|---|---|---|"]
-        lines += [*map(_row, report.findings[:_MOST_ROWS]), "", *_rest(len(report.findings))]
+        lines += [*(_row(finding, places) for finding in findings), "", *_rest(len(report.findings))]
     if "changed" in report.extra:
         changes = [f"- {_text(line)}" for line in islice(wording.changes(report), _MOST_ROWS)]
         lines += [f"### Changed since {report.extra['since']}", "", *(changes or ["Nothing."]), ""]
@@ -34,9 +41,11 @@ def _rest(count: int) -> list[str]:
     return [f"And {count - _MOST_ROWS:,} more: `--format json` has them all.", ""] if count > _MOST_ROWS else []
 
 
-def _row(finding: Finding) -> str:
+def _row(finding: Finding, places: Places) -> str:
     said = "; ".join(dict.fromkeys(filter(None, (wording.values(finding), finding.evidence))))
-    cells = (finding.status, finding.check, wording.title(finding), said, compress(finding.affects), finding.fix or "")
+    title = wording.title(finding) + places.note(finding.subject.device or "", finding.subject.port)
+    fix = places.annotated(finding.fix or "", {str(finding.subject)})
+    cells = (finding.status, finding.check, title, said, compress(finding.affects), fix)
     return "| " + " | ".join(_text(str(cell)) for cell in cells) + " |"
 
 
