@@ -117,6 +117,12 @@ def test_one_run_of_ibdiagnet_is_judged_against_its_peers(files, given, expected
     assert files.drift(database(TREE, **given)) == expected
 
 
+def test_inspect_gives_the_summary_of_a_capture_and_the_labels(files):
+    plain, found = (inspect_file(files.save(form(TREE))) for form in (capture, database))
+    assert found.summary == plain.summary | {"format": "ibdiagnet"}
+    assert found.details["labels"]["leaf01:36"] == "1/18/2"
+
+
 def test_a_speed_without_a_name_is_unknown(files):
     cables = [(*each, "4x???") if each[0] == NIC else each for each in TREE]
     assert files.drift(database(cables)) == [("unknown", "link.host-port", NIC)]

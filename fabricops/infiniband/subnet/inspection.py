@@ -47,4 +47,7 @@ def _topology(source: str, discovery: Discovery) -> Inspection:
         "switches": {name: f"{chip.guid:#018x}" for name, chip in sorted(subnet.chips.items())},
         "cables": [{"a": str(cable.a), "b": str(cable.b), "rate_gbps": cable.rate_gbps} for cable in subnet.links],
     }
+    if discovery.labels:
+        names = {chip.guid: name for name, chip in subnet.chips.items()}
+        details["labels"] = {f"{names[guid]}:{port}": label for (guid, port), label in discovery.labels.items()}
     return Inspection("topology capture", summary, details)

@@ -23,7 +23,6 @@ def subnet_note(fabric: str, origin: str, capture: Capture) -> dict[str, Any]:
         "time": capture.time,
         "switches": list(discovery.switches.values()),
         "links": discovery.links,
-        "labels": list(discovery.labels.items()),
         "diagnosis": diagnosis and [*(list(part.items()) for part in diagnosis[:3]), diagnosis.managers],
     }
     return {f"saved subnet {fabric}": {"value": value}}
@@ -39,9 +38,7 @@ class SavedSubnet:
 
     def topology(self) -> Discovery:
         links = [Link(Port(*a), Port(*b), *rest) for a, b, *rest in self._note["links"]]
-        discovery = Discovery({chip[0]: Chip(*chip) for chip in self._note["switches"]}, links)
-        discovery.labels = {tuple(key): label for key, label in self._note["labels"]}
-        return discovery
+        return Discovery({chip[0]: Chip(*chip) for chip in self._note["switches"]}, links)
 
     def complaints(self) -> str:
         return ""
