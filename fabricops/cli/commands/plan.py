@@ -52,5 +52,7 @@ def command(
         write_atomically(save, dumps(document))
         workspace.progress.say(f"Saved to {save}.")
     text = plan_text(proposal.plan, output.colour, unscheduled=unscheduled(facts.site), by_hand=manual)
+    if workspace.files:
+        workspace.progress.say("This plan rests on files: it has no change for a device that they do not show.")
     output.result(document, (commands_text(lines) if commands else "") + text)
     raise typer.Exit(ExitStatus.UNKNOWN if proposal.plan.unknown else ExitStatus.GOOD)
