@@ -12,7 +12,9 @@ from fabricops.adopt.gpus import add_gpus
 from fabricops.adopt.host_ports import HostPort, host_ports, known
 from fabricops.adopt.subnets import add_subnet
 from fabricops.adopt.survey import Outlier, SeenFabric, Survey, commonest, stem
+from fabricops.hosts.nics.guests import is_guest
 from fabricops.hosts.nics.reads import VENDOR_STACK
+from fabricops.hosts.vendors.table import NVIDIA, vendor_of
 from fabricops.infiniband.opensm.adoption import Draft, sections_from_facts, with_managers
 from fabricops.infiniband.subnet.discovery import Discovery, parse_ibnetdiscover
 from fabricops.infiniband.subnet.sources.view import attempts
@@ -54,6 +56,7 @@ def survey_snapshot(snapshot: Snapshot, hosts: Collection[str] = (), ethernet_na
     taken = {fabric.name for fabric in survey.fabrics}
     name = next(name for name in (ethernet_name, "compute", "roce", "roce2") if name and name not in taken)
     _declare(survey, name, _with_peers(ports, add_ethernet(survey, name, snapshot, ports, hosts)))
+    ports |= _add_other_fabrics(survey, snapshot, ethernet_name or "compute")
     _add_rates(survey, ports)
     _add_settings(survey, ports)
     add_gpus(survey, snapshot)
@@ -62,7 +65,7 @@ def survey_snapshot(snapshot: Snapshot, hosts: Collection[str] = (), ethernet_na
         causes[snapshot.evidence(device).error].append(device)
     survey.outliers += [Outlier("unread", compress(names), cause) for cause, names in causes.items() if cause]
     if not survey.fabrics:
-        cause = next((f": {each.subject}: {each.message}" for each in survey.outliers if each.kind == "unread"), "")
+        cause = next((f": {each.subject}: {each.message}" for each in survey.outliers if each.kind in ("unread", "stray-port")), "")
         raise InputError(f"no RDMA port with a link was found, and no switch{cause}")
     return survey
 
@@ -84,8 +87,8 @@ def _declare(survey: Survey, fabric: str, ports: Mapping[End, HostPort]) -> None
         survey.nics[end] = port.nic(end.port, fabric)
         if port.guid:
             survey.identities[str(end)] = port.guid
-        if (psid := port.text("board_id")) and (version := port.text("fw_ver")):
-            survey.boards[end] = psid, version
+        if board := port.board:
+            survey.boards[end] = board
 
 
 def _why_unread(snapshot: Snapshot) -> str:
@@ -129,11 +132,32 @@ def _add_unread_subnet(survey: Survey, snapshot: Snapshot, ports: Mapping[End, H
         survey.outliers.append(Outlier("stray-port", f"{hosts}:{nic}", message))
 
 
+def _add_other_fabrics(survey: Survey, snapshot: Snapshot, largest: str) -> dict[End, HostPort]:
+    """Omni-Path and EFA, of which only hosts are checked. Returns their ports. iWARP is no fabric of ours."""
+    added: dict[End, HostPort] = {}
+    for kind in ("omni-path", "efa"):
+        ports = host_ports(snapshot, [kind])
+        if linked := {end for end, port in ports.items() if port.rate_gbps}:
+            name = kind if survey.fabrics else largest
+            added |= _with_peers(ports, linked)
+            _declare(survey, name, {end: port for end, port in added.items() if port.kind == kind})
+            survey.fabrics.append(SeenFabric(name, kind))
+            survey.remarks.append(f"{name} is of the kind {kind}: its hosts are checked, and nothing between them")
+    iwarp = [end for end, port in host_ports(snapshot, ["iwarp"]).items() if port.rate_gbps]
+    for nic in sorted({end.port for end in iwarp}):
+        hosts = compress(end.device for end in iwarp if end.port == nic)
+        survey.outliers.append(Outlier("stray-port", f"{hosts}:{nic}", "speaks iWARP, not RoCE; it is left out"))
+    return added
+
+
 def _add_settings(survey: Survey, ports: Mapping[End, HostPort]) -> None:
     for end in sorted(ports.keys() & survey.nics.keys()):
         settings = survey.settings.setdefault(end.device, {})
         evidence = ports[end].at.evidence
-        if VENDOR_STACK in evidence.record.get("links", ()) and not evidence.rooted:
+        if is_guest(evidence):
+            settings["platform"] = "vm"
+        on_nvidia = known(partial(vendor_of, ports[end].at)) is NVIDIA
+        if on_nvidia and VENDOR_STACK in evidence.record.get("links", ()) and not evidence.rooted:
             stack = DOCA if known(partial(evidence.maybe_link, VENDOR_STACK)) else INBOX
             settings["driver"] = {"managed": False, "stack": stack}
         if bond := ports[end].bond:

@@ -47,7 +47,8 @@ class Sysfs:
             self.write(f"{folder}/ports/{port}", **state, **{"gids/0": f"fe80:0000:0000:0000:{guid}"})
         if verbs:
             self.write(f"{function}/infiniband_verbs/uverbs{number}", ibdev=name)
-            self.write("/dev/infiniband", **{f"uverbs{number}": "", "rdma_cm": ""})
+            self.write(f"{function}/infiniband_mad/umad{number}", ibdev=name)
+            self.write("/dev/infiniband", **{f"uverbs{number}": "", f"umad{number}": "", "rdma_cm": ""})
         return folder
 
     def interface(self, pci, name, **files):
