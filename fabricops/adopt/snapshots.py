@@ -65,7 +65,10 @@ def survey_snapshot(snapshot: Snapshot, hosts: Collection[str] = (), ethernet_na
         causes[snapshot.evidence(device).error].append(device)
     survey.outliers += [Outlier("unread", compress(names), cause) for cause, names in causes.items() if cause]
     if not survey.fabrics:
-        cause = next((f": {each.subject}: {each.message}" for each in survey.outliers if each.kind in ("unread", "stray-port")), "")
+        cause = next(
+            (f": {each.subject}: {each.message}" for each in survey.outliers if each.kind in ("unread", "stray-port")),
+            "",
+        )
         raise InputError(f"no RDMA port with a link was found, and no switch{cause}")
     return survey
 

@@ -72,7 +72,10 @@ def test_a_bond_under_any_name_is_whole_or_names_what_it_lost(host, device, driv
     record, member = host.record(), "/sys/class/net/eth1"
     apart = with_entry(record, "files", f"{member}/bonding_slave/ad_aggregator_id", "2")
     assert having(host.judged(apart), *ALARMS) == [("host.bond", "node1")]
-    assert having(host.judged(with_entry(apart, "files", "/sys/class/net/lag/bonding/mode", "balance-xor 2")), *ALARMS) == []
+    assert (
+        having(host.judged(with_entry(apart, "files", "/sys/class/net/lag/bonding/mode", "balance-xor 2")), *ALARMS)
+        == []
+    )
     down = with_entry(apart, "files", f"{member}/operstate", "down")
     assert having(host.judged(down), *ALARMS) == [("link.state", f"node1:{second}")]
 
@@ -82,7 +85,10 @@ def test_a_bond_under_any_name_is_whole_or_names_what_it_lost(host, device, driv
     [
         ({"class/dmi/id/sys_vendor": "Microsoft Corporation", "class/dmi/id/product_name": "Virtual Machine"}, "vm"),
         ({"class/dmi/id/sys_vendor": "Amazon EC2", "class/dmi/id/product_name": "c7g.metal"}, "bare-metal"),
-        ({"class/dmi/id/sys_vendor": "Dell Inc.", "devices/system/cpu/modalias": "cpu:type:x86,ven0:feature:,009F"}, "vm"),
+        (
+            {"class/dmi/id/sys_vendor": "Dell Inc.", "devices/system/cpu/modalias": "cpu:type:x86,ven0:feature:,009F"},
+            "vm",
+        ),
         ({"devices/system/cpu/modalias": "cpu:type:x86,ven0000fam0006mod009F:feature:,0000"}, "bare-metal"),
     ],
 )
@@ -135,7 +141,11 @@ def test_the_device_nodes_of_infiniband(host):
     host.imported()
     record = host.record()
     old = record | {"listings": {k: v for k, v in record["listings"].items() if k != "/dev/infiniband"}}
-    records = [record, *(with_entry(record, "listings", "/dev/infiniband", each) for each in (["rdma_cm"], DENIED)), old]
+    records = [
+        record,
+        *(with_entry(record, "listings", "/dev/infiniband", each) for each in (["rdma_cm"], DENIED)),
+        old,
+    ]
     found = itertools.chain(*(host.judged(each, "host.devices") for each in records))
     assert [each.status for each in found] == ["pass", "warn", "unknown", "skipped"]
 

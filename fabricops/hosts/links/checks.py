@@ -9,6 +9,7 @@ from fabricops.hosts.links import reads as read
 from fabricops.hosts.links.parse import Reporter, parse_health, parse_pcie_errors, parse_statistics
 from fabricops.hosts.nics.locate import INTERFACES, PCI_DEVICES, Location, locate, selector
 from fabricops.hosts.nics.targets import NicTarget, each_nic, each_roce_nic
+from fabricops.hosts.vendors.table import vendor_of
 from fabricops.model.check import check
 from fabricops.model.counters import Growth, baseline_of, growths, judge_growth
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
@@ -141,15 +142,16 @@ def link_flaps(target: NicTarget, *, max_per_hour: float = 1) -> Outcome | None:
 def link_retries(target: NicTarget, *, max_per_hour: float = 1000) -> Outcome:
     """A NIC seldom has to send packets again. It only warns, because they may be lost anywhere on their way.
 
-    Reads: `local_ack_timeout_err` and `packet_seq_err` in the port's `hw_counters`, against the baseline. On a fabric
-    that is lossy by design, only the timeouts.
+    Reads: `local_ack_timeout_err` and `packet_seq_err` in the port's `hw_counters`, or what Broadcom and Pollara have
+    in their place, against the baseline. On a fabric that is lossy by design, only the timeouts.
 
     Why: a lossless fabric that loses packets is slow, and a timeout that repeats ends a job with error 12.
 
     Next: look for findings of links and QoS on the way to its peers; `fabricops trace` shows that way.
     """
     qos = target.fabric.qos
-    names = read.RETRIES[:1] if qos and not qos.uses_pfc else read.RETRIES
+    vendor = vendor_of(target.at)
+    names = vendor.timeouts if qos and not qos.uses_pfc else (*vendor.timeouts, *vendor.resends)
     fix = "look for findings of links and QoS on the way to its peers; `fabricops trace` shows that way"
     outcome = judge_growth(_grown(target, lambda at: _files(at.evidence, at.port_folder, names)), max_per_hour, fix)
     return outcome._replace(status=Status.WARN) if outcome.status is Status.FAIL else outcome
@@ -216,7 +218,7 @@ def nic_health(target: NicTarget) -> Outcome | None:
 
 
 def _statistics(at: Location) -> Counters:
-    if at.pci is None or at.netdev is None:
+    if at.pci is None or at.netdev is None or not vendor_of(at).statistics:
         return {}
     return parse_statistics(at.evidence.optional_stdout(read.statistics_command(at.netdev)))
 
@@ -238,7 +240,7 @@ def roce_pause_storm(target: NicTarget, *, warn_percent: float = 10, max_percent
     grown = target.facts.memo(_statistics_growth, target)
     fix = "shut its switch port, look at the host's PCIe and memory, and turn on the switches' PFC watchdog"
     storms = grown.get("tx_pause_storm_error_events")
-    paused = [each for name, each in grown.items() if name.endswith("_pause_duration")]
+    paused = [each for name, each in grown.items() if name in vendor_of(target.at).paused_us]
     # The durations are in microseconds.
     percent = min(max((each.events / 1e4 / max(each.seconds, _SHORTEST_INTERVAL_S) for each in paused), default=0), 100)
     if storms and storms.events:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fabricops.hosts.nics.locate import INTERFACES, PCI_DEVICES
 from fabricops.hosts.reading import by_node_type, lines_with, located, selectors
+from fabricops.hosts.vendors.table import vendor_of
 from fabricops.probe.recorder import attempt
 
 TYPE_CHECKING = False
@@ -22,7 +23,6 @@ ERRORS = (
     "counters/excessive_buffer_overrun_errors",
 )
 FLAPS = ("counters/link_downed", "counters/link_error_recovery")
-RETRIES = ("hw_counters/local_ack_timeout_err", "hw_counters/packet_seq_err")
 # Under an Ethernet interface's folder.
 INTERFACE_ERRORS = ("statistics/rx_crc_errors",)
 INTERFACE_FLAPS = ("carrier_down_count",)
@@ -42,23 +42,23 @@ def statistics_command(interface: str) -> tuple[str, ...]:
 
 def read(host: Recorder, nics: list[dict[str, Any]]) -> None:
     found = located(host, nics)
-    cards, interfaces = [], []
+    cards, interfaces = [], {}
     for nic, at in found:
-        host.keep(at.port_folder, (*ERRORS, *FLAPS, *RETRIES))
+        host.keep(at.port_folder, (*ERRORS, *FLAPS))
         with attempt():
+            vendor = vendor_of(at)
+            host.keep(at.port_folder, (*vendor.timeouts, *vendor.resends))
             if at.pci:
                 cards.append(at.pci)
                 for name in PCIE_ERRORS:
                     host.keep_filtered(f"{PCI_DEVICES}/{at.pci}/{name}", lambda text: text.rpartition("\n")[2])
             if nic["roce"] and at.netdev:
                 host.keep(f"{INTERFACES}/{at.netdev}", (*INTERFACE_ERRORS, *INTERFACE_FLAPS))
-                interfaces += [at.netdev] if at.pci else []
+                interfaces |= {at.netdev: vendor.statistics} if at.pci and vendor.statistics else {}
     if cards:
         host.keep_output(HEALTH, _TOOL_TIMEOUT_S, lambda text: _about(cards, text))
-    by_priority = (f"tx_prio{priority}" for priority in range(8))  # Intel's `tx_priority_0_xon.nic` is none of them
-    wanted = lines_with("NIC statistics", *by_priority, "tx_global_pause", "pause_storm", "tx_vport_rdma_unicast_bytes")
-    for interface in interfaces:
-        host.keep_output(statistics_command(interface), _TOOL_TIMEOUT_S, wanted)
+    for interface, words in interfaces.items():
+        host.keep_output(statistics_command(interface), _TOOL_TIMEOUT_S, lines_with("NIC statistics", *words))
 
 
 def _about(cards: list[str], text: str) -> str:
