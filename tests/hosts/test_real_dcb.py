@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from fabricops.hosts.roce.settings import roce_variables
+from fabricops.hosts.vendors.broadcom import BroadcomPort
 from fabricops.hosts.vendors.dcb import Ets, parse_dcb_app, parse_dcb_ets, parse_dcb_pfc, show
 from fabricops.hosts.vendors.nvidia import NvidiaPort
 from fabricops.intent.site import load_site
@@ -18,7 +19,7 @@ from tests.support.sites import write_tree
 from tests.support.tools import require
 
 NETDEV = "no-such-nic"
-SET, DELETE, IEEE, ETS, PFC, APPS, BY_DSCP = 20, 27, 13, 1, 2, 3, 5
+SET, DELETE, IEEE, ETS, PFC, APPS, BY_UDP_PORT, BY_DSCP = 20, 27, 13, 1, 2, 3, 3, 5
 TSA = {"strict": 0, "ets": 2, "vendor": 255}
 FACTORY = {"apps": {}, "pfc": [0] * 8, "prio_tc": [1, 0, *range(2, 8)], "tsa": ["vendor"] * 8, "bandwidth": [0] * 8}
 BY_HAND = {"apps": {"26": 4, "46": 5}, "pfc": [0, 0, 0, 0, 1, 0, 0, 0], "prio_tc": [0, 0, 0, 0, 1, 0, 2, 0]}
@@ -116,3 +117,15 @@ def test_undoing_restores_the_drivers_defaults(dcb):
     sent = {kind: payload for _, kind, payload in written}
     assert (entries(written, SET), len(entries(written, DELETE))) == ([], 2)
     assert (sent[PFC][1], list(sent[ETS][19:27])) == (0, [255] * 8)
+
+
+def test_broadcom_gets_classes_1_and_2_and_loses_an_old_entry_before_the_new_one(dcb, tmp_path):
+    site = load_site(write_tree(tmp_path, {"intent/site.yml": intent()}))
+    wanted = roce_variables(site, site.node_types["gpu"])["roce_nics"]["rail0"]
+    shown = {" ".join(show(table, NETDEV)): [0, dcb_text(BY_HAND, table), ""] for table in ("app", "pfc", "ets")}
+    port = BroadcomPort(SimpleNamespace(netdev=NETDEV, evidence=Evidence("n1", {"commands": shown})))
+    _, written = dcb(port.qos_steps(wanted, wanted), BY_HAND)
+    assert [(command, kind) for command, kind, _ in written][:3] == [(SET, ETS), (SET, PFC), (DELETE, APPS)]
+    assert entries(written, SET) == [(BY_UDP_PORT, 3, 4791), (BY_DSCP, 3, 26), (BY_DSCP, 6, 48)]
+    ets = written[0][2]
+    assert (list(ets[3:11]), list(ets[27:35])) == ([10, 90, 0, 0, 0, 0, 0, 0], [0, 0, 0, 1, 0, 0, 2, 0])

@@ -10,6 +10,7 @@ from fabricops.hosts.firmware.parse import means, parse_flint, parse_settings, p
 from fabricops.hosts.firmware.reads import ATTEMPTS, FLINT, MLXCONFIG, ask, is_locked_down, tool_versions
 from fabricops.hosts.firmware.tools import too_old
 from fabricops.hosts.nics.targets import NicTarget
+from fabricops.hosts.vendors.table import NVIDIA, board_of, vendor_of
 from fabricops.model.change import Comparison, Impact
 from fabricops.model.check import compares
 from fabricops.model.evidence import Inapplicable, Unreadable
@@ -24,14 +25,15 @@ _LOCKED = "Secure Boot lockdown keeps the firmware tools from opening the card"
 
 
 def psid_of(target: NicTarget) -> str:
-    return target.device_text("board_id")
+    return board_of(target.at)
 
 
 @compares("firmware.version", area="firmware", over=each_card)
 def firmware_version(target: NicTarget) -> Iterator[Comparison | Outcome]:
     """Each card runs the version that intent names for its PSID, or one of `also_accept`, and has it on its flash.
 
-    Reads: `board_id` and `fw_ver` in sysfs; for drift, also `mstflint query` or `flint query`.
+    Reads: `board_id` and `fw_ver` in sysfs; for drift, also `mstflint query` or `flint query` on NVIDIA's cards.
+    A card that has no `board_id` goes by its PCI ids.
 
     Why: cards with another vendor's PSID are easily left behind by an upgrade, and then fail in ways of their own.
 
@@ -66,6 +68,8 @@ def firmware_version(target: NicTarget) -> Iterator[Comparison | Outcome]:
 
 
 def _obstacle(target: NicTarget, psid: str, board: Board, running: str, flashed: str) -> str | None:
+    if (vendor := vendor_of(target.at)) is not NVIDIA:
+        return f"firmware is burned on NVIDIA's cards only: update this one with the tools of {vendor.name}"
     if flashed == board.version:
         return POWER_CYCLE if _tried(target, VERSION, board.version) else None
     if not board.image:
@@ -106,7 +110,15 @@ def firmware_settings(target: NicTarget) -> Iterator[Comparison]:
 
 
 def _first_cards(facts: Facts) -> list[NicTarget]:
-    return list({target.node.name: target for target in reversed(facts.memo(each_card))}.values())[::-1]
+    cards = [target for target in facts.memo(each_card) if not _is_foreign(target)]
+    return list({target.node.name: target for target in reversed(cards)}.values())[::-1]
+
+
+def _is_foreign(target: NicTarget) -> bool:
+    try:
+        return vendor_of(target.at) is not NVIDIA
+    except Unreadable:
+        return False
 
 
 @compares("firmware.tools", area="firmware", over=_first_cards, purposes=(DRIFT,))
@@ -128,6 +140,8 @@ def firmware_tools(target: NicTarget) -> Comparison | None:
 
 
 def _pci(target: NicTarget) -> str:
+    if vendor_of(target.at) is not NVIDIA:
+        raise Inapplicable("the flash and the settings are read on NVIDIA's cards only")
     if target.at.pci is None:
         raise Inapplicable(f"{target.at.device} has no PCI address")
     return target.at.pci

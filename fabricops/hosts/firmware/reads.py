@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fabricops.hosts.firmware.tools import newest_first, version_in
 from fabricops.hosts.reading import by_node_type, located, selectors, side_by_side
+from fabricops.hosts.vendors.table import NVIDIA, vendor_of
 from fabricops.probe.recorder import attempt
 
 TYPE_CHECKING = False
@@ -67,7 +68,7 @@ def read(host: Recorder, wanted: dict[str, Any]) -> None:
     cards: dict[str, str] = {}
     for _, at in located(host, wanted["nics"]):
         with attempt():
-            if at.pci:
+            if at.pci and vendor_of(at) is NVIDIA:
                 cards.setdefault(at.pci.rpartition(".")[0], at.pci)
     # A card has one semaphore for its tools: cards are read side by side, and each one's tools in turn.
     side_by_side(lambda pci: _read_card(host, pci, wanted["settings"]), cards.values())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from typing import Callable
 
@@ -78,6 +79,10 @@ def _link_counters(target: NicTarget, at: Location, of_port: Iterable[str], of_i
     found = _files(at.evidence, at.port_folder, of_port)
     if target.fabric.kind == "roce" and at.netdev:
         found.update(_files(at.evidence, f"{INTERFACES}/{at.netdev}", of_interface))
+        # Pollara's driver leaves bad frames out of the interface's statistics.
+        if of_interface == read.INTERFACE_ERRORS and (bad := vendor_of(at).bad_frames):
+            with contextlib.suppress(Inapplicable):
+                found.update({name: count for name, count in _statistics(at).items() if name in bad})
     return found
 
 
