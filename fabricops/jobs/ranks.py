@@ -9,7 +9,7 @@ from typing import Any
 from fabricops.hosts.nics.targets import NicTarget, nics_by_node
 from fabricops.hosts.releases import require_read
 from fabricops.jobs import reads as read
-from fabricops.jobs.settings import job_nics
+from fabricops.jobs.settings import job_nics, uses_verbs
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.model.facts import Facts, NodeTarget, Target, each_node
 from fabricops.model.finding import Outcome, Status
@@ -80,7 +80,7 @@ def each_job_node(facts: Facts) -> Iterator[JobOnNode]:
     """The nodes with ranks or defaults to judge. Where they could not be read, `job.ranks` has the finding."""
     for host in facts.memo(each_node):
         with contextlib.suppress(Unreadable, Inapplicable):
-            if (ranks := ranks_of(host)) and job_nics(host.node, facts.scope.fabrics):
+            if (ranks := ranks_of(host)) and uses_verbs(facts.site, job_nics(host.node, facts.scope.fabrics)):
                 yield JobOnNode(host, ranks)
 
 

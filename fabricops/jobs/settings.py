@@ -30,6 +30,11 @@ def job_nics(node: Node, fabrics: tuple[str, ...]) -> list[Nic]:
     return sorted((nic for nic in nics if nic.fabric == nics[0].fabric), key=lambda nic: nic.rail or 0)
 
 
+def uses_verbs(site: Site, nics: list[Nic]) -> bool:
+    """Jobs on Omni-Path and EFA go through libfabric, which NCCL's and UCX's settings for verbs do not reach."""
+    return bool(nics) and site.fabrics[nics[0].fabric].kind in ("infiniband", "roce")
+
+
 def job_nodes(site: Site, scope: Scope, nodes: Iterable[str]) -> list[str]:
     """Those that may run a job. A subnet manager's host without a rail runs none, unless the user has named it."""
     managers = site.manager_hosts if scope.whole else ()
@@ -102,7 +107,7 @@ def _asked_or_shared(facts: Facts) -> str | None:
 def intended_settings(site: Site, scope: Scope, node: Node, devices: Mapping[str, str] | None = None) -> dict[str, str]:
     """What follows from intent alone. `devices` names the RDMA device of each NIC, where the host has told."""
     nics = job_nics(node, scope.fabrics)
-    if not nics:
+    if not uses_verbs(site, nics):
         return {}
     fabric = site.fabrics[nics[0].fabric]
     settings: dict[str, str] = {}

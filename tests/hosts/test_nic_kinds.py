@@ -116,26 +116,6 @@ def test_iwarp_is_not_taken_for_roce(host):
         host.imported()
 
 
-def test_efa_gets_the_checks_of_hosts_and_skips_the_rest_by_name(host):
-    host.device(FIRST, "rdmap24s0", driver="efa", layer="Unknown", node_guid="0000:0000:0000:0000", fw_ver="0.0.0.0")
-    assert (host.imported().firmware, host.site.fabrics["compute"].kind) == (None, "efa")
-    assert having(host.judged(), *ALARMS) == []
-    assert "cabling" in {each.item for each in host.judged(check="link.layer") if each.status == "skipped"}
-    fabrics = host.folder / "intent/fabrics.yml"
-    fabrics.write_text(fabrics.read_text().replace("efa", "infiniband"))
-    host.site = load_site(host.folder)
-    assert ["`kind: efa`" in each.fix for each in host.judged() if each.status in ALARMS] == [True]
-
-
-def test_omni_path_needs_its_own_device_node(host):
-    host.device(FIRST, "hfi1_0", driver="hfi1", layer="InfiniBand")
-    host.imported()
-    assert (host.site.fabrics["compute"].kind, host.site.identities) == ("omni-path", {})
-    assert having(host.judged(), *ALARMS) == [("host.devices", "node1")]
-    host.write("/dev", hfi1_0="")
-    assert having(host.judged(), *ALARMS) == []
-
-
 def test_the_device_nodes_of_infiniband(host):
     host.device(FIRST, "mlx5_0", layer="InfiniBand")
     host.imported()

@@ -42,7 +42,8 @@ def statistics_command(interface: str) -> tuple[str, ...]:
 
 def read(host: Recorder, nics: list[dict[str, Any]]) -> None:
     found = located(host, nics)
-    cards, interfaces = [], {}
+    cards = []
+    interfaces: dict[str, tuple[str, ...]] = {}
     for nic, at in found:
         host.keep(at.port_folder, (*ERRORS, *FLAPS))
         with attempt():
