@@ -25,6 +25,7 @@ _FILTERS = "SQUEUE_ACCOUNT SQUEUE_LICENSES SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_
 _UNSET = f"unset {_FILTERS} SQUEUE_FORMAT SQUEUE_FORMAT2 SINFO_PARTITION; "
 _HOLDING_STATES = "RUNNING,SUSPENDED,STOPPED,COMPLETING,CONFIGURING"
 _BASE_STATES = ("IDLE", "ALLOCATED", "MIXED", "DOWN", "ERROR", "FUTURE", "UNKNOWN")
+_OUT_OF_SERVICE = ("DRAIN", "DOWN", "FAIL", "ERROR", "REBOOT", "INVALID_REG", "POWER")
 _FIELD = re.compile(r"^ +(State|Reason|Comment)=(.*)$", re.MULTILINE)
 _WHO_AND_WHEN = re.compile(r" ?\[[^\[\]@]*@[^\[\]]*\]$")
 _JOB_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
@@ -73,6 +74,8 @@ def parse_nodes(text: str) -> dict[str, SlurmNode]:
         if not separator or base not in _BASE_STATES or name in nodes or record.count(" ThreadsPerCore=") > 1:
             raise SlurmError(f"`scontrol show node` gives no state that we know for {name or 'a node'}: {state[:40]!r}")
         reason = _WHO_AND_WHEN.sub("", fields.get("Reason", "").strip())
+        if not any(word.startswith(_OUT_OF_SERVICE) for word in (base, *flags)):
+            reason = ""  # Slurm 24.11 can leave the reason of a drain on a node that has been resumed
         comment = fields.get("Comment", "").strip()
         nodes[name] = SlurmNode(name, frozenset([base, *flags]), reason, "" if comment == "(null)" else comment)
     return nodes

@@ -42,7 +42,10 @@ rollout: {{scheduler: slurm, controller: ctl{domain}, canary: 1, batch: 1}}
 def with_full_names(inventory):
     groups = yaml.safe_load(inventory.read_text())
     for group in groups.values():
-        group["hosts"] = {name.removesuffix(DOMAIN) + DOMAIN: values for name, values in group["hosts"].items()}
+        hosts = group["hosts"].items()
+        group["hosts"] = {
+            name.removesuffix(DOMAIN) + DOMAIN: {"ansible_host": name, **values} for name, values in hosts
+        }
     inventory.write_text(yaml.safe_dump(groups))
 
 
@@ -109,4 +112,6 @@ def test_from_factory_state_to_a_green_preflight_and_new_firmware(
             rolling.wait()
         assert [card["burns"] for card in cards(lab)] == [[new], [new]]
         assert job_state(ctl, job)["JobState"] == "COMPLETED"
-        wait_for("both nodes to be in service", lambda: {*slurm_states(ctl).values()} == {("idle", "none")}, 120)
+        wait_for(
+            "both nodes to be in service", lambda: ctl.must("ctl", "sinfo -h -N -o %T").split() == ["idle"] * 2, 120
+        )

@@ -101,3 +101,8 @@ def test_srun_is_told_the_partition_that_has_its_nodes(nodes, partition):
     words = srun(in_slurms_terms(Placement({node: {} for node in nodes}, 1, 0, 60), slurm), ["true"])
     assert [word for word in words if word.startswith("--partition")] == [f"--partition={partition}"] * bool(partition)
     assert "example" not in " ".join(words)
+
+
+def test_the_reason_that_slurm_24_11_leaves_after_a_resume_is_nobodys_drain():
+    node = parse_nodes(SAMPLE.replace("IDLE+DRAIN", "IDLE"))["gpu004"]
+    assert (node.reason, node.available) == ("", True)
