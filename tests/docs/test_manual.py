@@ -16,7 +16,7 @@ from docs import generate
 from fabricops.lab import lifecycle
 from tests.support.sites import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")), REPOSITORY / "CONTRIBUTING.md"]
 
 
 def blocks(page, language):
@@ -43,7 +43,7 @@ def test_links(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(REPOSITORY)})" not in PAGES[0].read_text()] == []
 
 
 def test_every_command_and_flag_that_is_named_exists():
