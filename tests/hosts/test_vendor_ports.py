@@ -1,17 +1,22 @@
 """Broadcom's and AMD's ports: read by the real probe and set by the role's program, on hosts that are folders."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
 
 from fabricops.deploy.areas.roce import _variables
 from fabricops.engine.plan import plan
+from fabricops.hosts.nics.locate import locate
 from fabricops.hosts.roce.settings import roce_variables
+from fabricops.hosts.vendors.ports import port_at
+from fabricops.model.evidence import Evidence, Unreadable
 from fabricops.model.facts import Facts
 from fabricops.model.snapshot import Snapshot
 from fabricops.probe.bundle import module_sources
+from tests.support.garbling import garbled_texts
 from tests.support.host_site import ROCE, intent
-from tests.support.hosts import read_lab_host, scope_of, verdicts
+from tests.support.hosts import read_lab_host, scope_of, verdicts, with_entry
 from tests.support.role_code import ROLES, load, set_roce_ports
 from tests.support.sites import REPOSITORY, write_tree
 
@@ -138,3 +143,31 @@ def test_the_role_carries_every_module_that_its_program_imports():
     assert links == {name: path for name, path in files.items() if path.exists()}
     sources = {name: path.read_text() for name, path in links.items()} | {"fabricops_roce.py": program}
     assert load("roce", "library/roce_ports.py").packed(sources).startswith(b"#!")
+
+
+@pytest.mark.parametrize(("model", "without"), [(BROADCOM, None), (BROADCOM, "dcb"), (POLLARA, None)])
+def test_damaged_output_is_unreadable_or_no_better_than_the_truth(build, model, without):
+    host = build(model)
+    if without:
+        (host.lab.machine("n1").tools / without).unlink()
+    record, unreadable = read_lab_host(host.lab, "n1"), 0
+    wanted = roce_variables(host.site, host.site.node_types["gpu"])["roce_nics"]["rail0"]
+    own = {key: said[1] for key, said in record["commands"].items() if re.match("dcb|nicc", key) and type(said) is list}
+    for command, text in own.items():
+        for damaged in garbled_texts(text, 40) if text and "enp64" not in command else ():
+            port = port_at(locate(Evidence("n1", with_entry(record, "commands", command, [0, damaged, ""])), wanted))
+            try:
+                port.objection(wanted, wanted)
+                assert not any(port.has(key, wanted[key]) for key in ("dscp", "ets", "dcqcn")), damaged
+                list(port.qos_steps(wanted, wanted))
+            except Unreadable:
+                unreadable += 1
+    assert unreadable > 10
+
+
+@pytest.mark.parametrize(("model", "settings"), [(POLLARA, {"RoCE settings"}), ("h100", set())])
+def test_the_first_releases_program_keeps_only_nvidias_settings(start_lab, tmp_path, model, settings):
+    lab = start_lab(write_tree(tmp_path / "site", {"intent/site.yml": intent(ROCE, f"lab_model: {model}\n")}))
+    lab.write_file("n1", "/usr/local/sbin/fabricops-roce", '#!/usr/bin/python3 -I\n"""Sets the QoS, MTU and ARP"""\n')
+    facts = Facts(lab.site, scope_of(lab.site, ["n1"]), Snapshot(0, {"n1": read_lab_host(lab, "n1")}))
+    assert {change.setting for change in plan(facts, only=["roce"]).changes} == settings

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from fabricops.hosts.nics.targets import NicTarget, each_roce_nic
+from fabricops.hosts.nics.targets import NicTarget, each_roce_nic, nics_by_node
 from fabricops.hosts.roce import settings
-from fabricops.hosts.roce.reads import SETTINGS_FILE
+from fabricops.hosts.roce.reads import NVIDIA_ONLY, PROGRAM, SETTINGS_FILE
 from fabricops.hosts.roce.settings import Settings
 from fabricops.hosts.roce.state import running_roce
 from fabricops.hosts.vendors.port import QOS
+from fabricops.hosts.vendors.table import BROADCOM, POLLARA, vendor_of
 from fabricops.model.change import Comparison, Impact
 from fabricops.model.check import compares
 from fabricops.model.evidence import Inapplicable, Unreadable
@@ -126,7 +127,12 @@ def _parsed(facts: Facts, text: str) -> dict[str, Settings] | None:
 
 def _in_force(facts: Facts, node: str) -> dict[str, Settings]:
     stored = stored_settings(facts, node)
-    return stored if stored and settings.is_started(facts.snapshot.evidence(node)) else {}
+    evidence = facts.snapshot.evidence(node)
+    if not (stored and settings.is_started(evidence)):
+        return {}
+    nics = facts.memo(nics_by_node)[node] if evidence.hint("files", PROGRAM) == NVIDIA_ONLY else ()
+    unserved = {target.nic.name for target in nics if vendor_of(target.at) in (BROADCOM, POLLARA)}
+    return {name: values for name, values in stored.items() if name not in unserved}
 
 
 def _at_boot(target: NicTarget) -> Settings | None:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 SETTINGS_FILE = "/etc/fabricops/roce.json"
 PROGRAM = "/usr/local/sbin/fabricops-roce"
+# How the program of the first release goes on after its first line. It knew no other vendor.
+NVIDIA_ONLY = '"""Sets the QoS'
 UNIT = "/etc/systemd/system/fabricops-roce.service"
 UNIT_ENABLED = "/etc/systemd/system/multi-user.target.wants/fabricops-roce.service"
 DEVICE_RULE = "/etc/udev/rules.d/90-fabricops-roce.rules"
@@ -49,6 +51,7 @@ def read(host: Recorder, wanted: dict[str, Any]) -> None:
                     port.record_tos(host)
     if wanted["drift"]:
         host.keep_filtered(SETTINGS_FILE, str)
+        host.keep_filtered(PROGRAM, lambda text: text.partition("\n")[2][: len(NVIDIA_ONLY)])
         for path in (PROGRAM, UNIT, UNIT_ENABLED, DEVICE_RULE):
             with attempt():
                 host.maybe_link(path)

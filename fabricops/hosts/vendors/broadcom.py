@@ -182,11 +182,12 @@ class BroadcomPort(RocePort):
     def _apps(self) -> list[tuple[int, int, int]]:
         if not self._has_dcb:
             return list(self._shown.apps)
-        rows = {table: rest for table, *rest in map(str.split, dcb.lines_of(self.answer(dcb.show("app", self.netdev))))}
-        entries = (
-            (selector, each.split(":")) for selector, table in _APP_TABLES.items() for each in rows.get(table, ())
-        )
-        return [(selector, int(protocol), int(priority)) for selector, (protocol, priority) in entries]
+        rows = dict(line.partition(" ")[::2] for line in dcb.lines_of(self.answer(dcb.show("app", self.netdev))))
+        return [
+            (selector, int(protocol), int(priority))
+            for selector, table in _APP_TABLES.items()
+            for protocol, priority in re.findall(r"\b([0-9]{1,5}):([0-7])\b", rows.get(table, ""))
+        ]
 
     @property
     def _has_dcb(self) -> bool:
