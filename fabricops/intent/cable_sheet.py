@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fabricops.intent.sheet_cells import Table, read_tables
+from fabricops.intent.sheet_locations import location_columns, location_in
 from fabricops.model.errors import InputError
 from fabricops.model.limits import INTENT_FILE_BYTES
 from fabricops.model.sections.cabling import Cable, End
+from fabricops.model.sections.location import Location
 from fabricops.system.files import read_bytes
 from fabricops.topology.sheets import COLUMNS
 
@@ -44,8 +46,11 @@ _PROMPTS = ("$", "#", ">", "%")
 
 
 class Row(NamedTuple):
+    """`locations` are those of the devices at the cable's two ends."""
+
     line: int
     cable: Cable
+    locations: tuple[Location, Location] = (Location(), Location())
 
 
 class _Header(NamedTuple):
@@ -72,9 +77,10 @@ def parse_cable_sheet(data: bytes, origin: str, spelling: Iterable[str] = ()) ->
         return name if name in exact else names.setdefault(name.lower(), name)
 
     rows: dict[frozenset[End], Row] = {}
-    for line, cable in (row for table in sheets for row in _rows(table)):
+    for row in (row for table in sheets for row in _rows(table)):
+        cable = row.cable
         a, b = (End(spelt(end.chassis) + end.device[len(end.chassis) :].upper(), spelt(end.port)) for end in cable[:2])
-        rows.setdefault(frozenset((a, b)), Row(line, cable._replace(a=a, b=b)))
+        rows.setdefault(frozenset((a, b)), row._replace(cable=cable._replace(a=a, b=b)))
     return list(rows.values())
 
 
@@ -144,6 +150,7 @@ def _header(cells: Sequence[str], where: str) -> _Header:
                 f"{where}: the column {field} is ambiguous: it could be '{cells[first]}' (column {first + 1}) or"
                 f" '{cells[at]}' (column {at + 1}); rename or remove one"
             )
+    columns |= location_columns([_title(cell) for cell in cells], _SIDES)
     return _Header(columns, _title(cells[columns["a_port"]]) == "hcaport")
 
 
@@ -162,7 +169,7 @@ def _rows(table: Table) -> list[Row]:
             values = {field: cells[at] if at < len(cells) else "" for field, at in header.columns.items()}
             for cable in _cable(values, where):
                 widths.add(len(cells))
-                rows.append(Row(line, cable))
+                rows.append(Row(line, cable, (location_in(values, "a"), location_in(values, "b"))))
     _refuse_cables_above_the_header(table, rows)
     return _in_port_numbers(rows) if header and header.numbers_hcas else rows
 
@@ -234,4 +241,4 @@ def _in_port_numbers(rows: Sequence[Row]) -> list[Row]:
             return End(end.device, str(caged[end][1]))
         return end if end.device in switches else End(end.device, f"mlx5_{int(end.port) - 1}")
 
-    return [Row(line, cable._replace(a=renamed(cable.a), b=renamed(cable.b))) for line, cable in rows]
+    return [row._replace(cable=row.cable._replace(a=renamed(row.cable.a), b=renamed(row.cable.b))) for row in rows]

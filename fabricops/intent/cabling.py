@@ -211,9 +211,12 @@ class _Expansion:
             return
         if not rows:
             self._complain(path, "sheet", f"{name} has a header and no cable", "restore its rows, or remove this rule")
-        for line, cable in rows:
+        for line, cable, locations in rows:
             row_path = (*path, line)
             self._source.places[row_path] = (f"intent/{name}", line)
             a, b = self._end(row_path, cable.a), self._end(row_path, cable.b)
             if a and b:
+                self._source.sheet_locations |= {
+                    end.device: at for end, at in zip((a, b), locations, strict=True) if any(at)
+                }
                 yield _Planned(self._resolved(a, b, cable.rate_gbps, cable.length_m), row_path)

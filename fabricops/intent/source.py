@@ -10,6 +10,7 @@ from typing import Any
 from fabricops.model import hostlist
 from fabricops.model.errors import InputError, Problem, did_you_mean
 from fabricops.model.limits import HOSTLIST_NAMES
+from fabricops.model.sections.location import Location
 
 KeyPath = tuple[str | int, ...]
 
@@ -38,6 +39,7 @@ class Source:
         self.incomplete = False
         self.declared: dict[str, KeyPath] = {}
         self.absent: set[str] = set()
+        self.sheet_locations: dict[str, Location] = {}
 
     def place(self, path: KeyPath) -> tuple[str, int]:
         """The file and line of a key, or of the nearest key above it."""
