@@ -15,7 +15,6 @@ from fabricops.infiniband.subnet.captures import (
     capture_format,
     is_name_map,
     other_file_of_ibdiagnet,
-    parse_capture,
     parse_name_map,
     read_whole,
     renamed,
@@ -140,10 +139,14 @@ def _refusal(path: Path, text: str, evidence_only: bool) -> str:
 
 
 def read_capture(path: Path, name_map: Path | None = None) -> Discovery:
+    return read_dated_capture(path, name_map).discovery
+
+
+def read_dated_capture(path: Path, name_map: Path | None = None) -> Capture:
     path = only_file(path)
     with reading(path):
-        capture = parse_capture(decode(read_bytes(path)))
+        capture = read_whole(decode(read_bytes(path)), path.stat().st_mtime)
     if name_map is None:
         return capture
     with reading(name_map):
-        return renamed(capture, parse_name_map(decode(read_bytes(name_map))))
+        return capture._replace(discovery=renamed(capture.discovery, parse_name_map(decode(read_bytes(name_map)))))

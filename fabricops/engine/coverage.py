@@ -26,7 +26,7 @@ LAYERS = (
     Layer("ethernet switches", ("switch.qos", "switch.link"), "roce"),
     Layer("host counters", ("link.errors", "link.error-totals")),
     Layer("switch counters", ("link.switch-errors", "link.error-totals", "switch.errors", "switch.discards")),
-    Layer("routing", ("sm.routing", "routing.*", "bgp.*")),
+    Layer("routing", ("sm.routing", "route.next-hops", "route.reach", "bgp.*")),
     Layer("traffic", ("traffic.*",)),
 )
 
@@ -39,6 +39,11 @@ def not_checked(facts: Facts, judged: Collection[str]) -> tuple[str, ...]:
         for layer in LAYERS
         if layer.kind in kinds and not any(fnmatchcase(id, pattern) for pattern in layer.checks for id in judged)
     )
+
+
+def layers_of_a_subnet_but(*names: str) -> tuple[str, ...]:
+    """For a command that looks at these layers alone, and runs no checks."""
+    return tuple(layer.name for layer in LAYERS if layer.kind != "roce" and layer.name not in names)
 
 
 def oldest_evidence(facts: Facts) -> float:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
 
+from fabricops.engine.coverage import layers_of_a_subnet_but
 from fabricops.infiniband.subnet.captures import parse_capture, parse_name_map, renamed
 from fabricops.infiniband.subnet.forwarding import parse_tables, routes_of
 from fabricops.infiniband.subnet.naming import NamedSubnet
@@ -25,7 +27,8 @@ def saved_routes(capture: Path, tables: Path, name_map: Path | None = None) -> R
         origin = tables
         parsed = parse_tables(read_bytes(tables))
         subnet = NamedSubnet(renamed(discovery, names) if name_map else discovery)
-        return route_report(routes_of(subnet, parsed).analyse(), remarks=parsed.remarks)
+        report = route_report(routes_of(subnet, parsed).analyse(), remarks=parsed.remarks)
+        return _covering(report, min(path.stat().st_mtime for path in (capture, tables)))
     except Unreadable as error:
         raise InputError(f"{origin}: {error}") from None
 
@@ -40,5 +43,11 @@ def live_routes(workspace: Workspace) -> Report:
     if len(fabrics) > 1:
         raise InputError(f"choose one subnet with --fabric: {', '.join(fabric.name for fabric in fabrics)}")
     [fabric] = fabrics
+    started = time.time()
     routes = read_routes(site, workspace.inventory, fabric, workspace.timeout_s, workspace.progress)
-    return route_report(routes.analyse(), fabric.name, fabric.subnet_manager.routing if fabric.subnet_manager else ())
+    engines = fabric.subnet_manager.routing if fabric.subnet_manager else ()
+    return _covering(route_report(routes.analyse(), fabric.name, engines), started)
+
+
+def _covering(report: Report, read_at: float) -> Report:
+    return report._replace(time=read_at, not_checked=layers_of_a_subnet_but("routing"))

@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fabricops.adopt.inputs import read_capture, read_inputs
+from fabricops.adopt.inputs import read_dated_capture, read_inputs
 from fabricops.adopt.networks import captured_network, is_ethernet, sheet_network
+from fabricops.engine.coverage import layers_of_a_subnet_but
 from fabricops.infiniband.subnet.discovery import Discovery
 from fabricops.infiniband.subnet.naming import KnownNic, NamedSubnet, name_subnet
 from fabricops.intent.site import load_site
@@ -92,7 +93,7 @@ def diff(workspace: Workspace, expected: Path, capture: Path, name_map: Path | N
             f"{capture} is a folder: the plan comes first, and then a capture of the fabric. To compare two sites,"
             " compare the cable sheets that `topology export` writes"
         )
-    discovery = read_capture(capture, name_map)
+    discovery, time, *_ = read_dated_capture(capture, name_map)
     reserved: set[End] = set()
     name: str | None
     if expected.is_dir():
@@ -105,7 +106,9 @@ def diff(workspace: Workspace, expected: Path, capture: Path, name_map: Path | N
         subnet = _named_by(plan, expected, discovery, workspace)
     findings = list(_differences(plan, subnet, name, reserved))
     summary = {"planned_cables": len(findings) - sum(each.check != "cable.peer" for each in findings)}
-    return Report.of(findings, summary=summary | {"live_cables": sum(not is_internal(each) for each in subnet.links)})
+    summary["live_cables"] = sum(not is_internal(each) for each in subnet.links)
+    report = Report.of(findings, time, summary=summary)
+    return report._replace(not_checked=layers_of_a_subnet_but("cabling", "infiniband switches"))
 
 
 def closest_fabric(site: Site, name: str | None, discovery: Discovery) -> tuple[Fabric, NamedSubnet]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from fabricops.engine.catalogue import settings_of
 from fabricops.engine.causes import SEVERITY, Raised
+from fabricops.engine.coverage import not_checked
 from fabricops.engine.waivers import apply_waivers
 from fabricops.model.check import Check
 from fabricops.model.facts import Facts
@@ -35,9 +36,12 @@ def verify(
         if finding.check not in left_out:
             unique.setdefault(finding.key, finding)
     raised = [Raised(finding, False, None) for finding in unique.values() if finding.status not in _QUIET]
-    waived = apply_waivers(Facts(site, scope, Snapshot(now, {})), raised)
+    facts = Facts(site, scope, Snapshot(now, {}))
+    waived = apply_waivers(facts, raised)
     findings = {each.key: each for each in (*unique.values(), *verdicts.shared, *waived)}
-    return Report.of(sorted(findings.values(), key=lambda finding: -SEVERITY[finding.status]), now)
+    report = Report.of(sorted(findings.values(), key=lambda finding: -SEVERITY[finding.status]), now)
+    judged = {each.check for each in report.findings if each.status not in (Status.SKIPPED, Status.UNKNOWN)}
+    return report._replace(not_checked=not_checked(facts, judged))
 
 
 def _unreached(finding: Finding) -> Finding:

@@ -11,6 +11,7 @@ from fabricops.reports import history_view, wording
 from fabricops.reports.json_report import finding_document
 from fabricops.reports.page.cable_jobs import COLUMNS, cable_jobs, csv_line
 from fabricops.reports.page.wiring import Wiring
+from fabricops.reports.places import Places
 
 
 def page_data(report: Report, command: str, site: Site | None) -> dict[str, Any]:
@@ -23,13 +24,13 @@ def page_data(report: Report, command: str, site: Site | None) -> dict[str, Any]
         "command": command,
         "site": Path(site.folder).resolve().name if site else "",
         "status": report.status.value,
-        "time": wording.when(report.time) if report.time else None,
+        "covers": wording.coverage(report),
         "tally": wording.tally(report),
         "hostlists": list(wording.hostlists(report)),
         "since": report.extra.get("since"),
         "changed": list(wording.changes(report)),
         "findings": findings,
-        "jobs": cable_jobs(report.findings, wiring),
+        "jobs": cable_jobs(report.findings, wiring, Places(site)),
         "history": _history(report),
         "jobs_header": csv_line(COLUMNS),
         **wiring.document(),

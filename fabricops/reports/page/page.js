@@ -22,7 +22,7 @@ function showHeader() {
   fill($("#verdict"), { class: data.status }, [data.status.toUpperCase()]);
   $("#title").append(title);
   $("#tally").append(data.tally);
-  $("#covers").append(data.time ?? "");
+  $("#covers").append(data.covers);
   for (const [name, hostlist] of data.hostlists) {
     $("#hostlists").append(html("dt", {}, name), html("dd", {}, clipped(hostlist)));
   }
