@@ -41,6 +41,8 @@ def _build(source: Source) -> Site:
     for name, fabric in built.items():
         if any("file" in rule for rule in data["fabrics"][name].get("cabling", ())):
             digest.update(json.dumps(fabric.cables).encode())
+        if fabric.addresses:
+            digest.update(json.dumps(sorted(fabric.addresses.items())).encode())
     return Site(
         folder=str(source.folder),
         digest=digest.hexdigest(),

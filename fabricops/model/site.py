@@ -13,6 +13,7 @@ from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.nodes import Nic, Node, NodeType
 from fabricops.model.sections.qos import Qos
 from fabricops.model.sections.rollout import Rollout
+from fabricops.model.sections.routing import Address, Routing
 from fabricops.model.sections.subnet import Partition, SubnetManager, TrafficClass
 from fabricops.model.sections.switch import Switch
 
@@ -37,6 +38,8 @@ class Fabric:
     partitions: Mapping[str, Partition] | None = None
     traffic_classes: Mapping[str, TrafficClass] | None = None
     min_capacity_percent: float = 75
+    routing: Routing | None = None
+    addresses: Mapping[End, Address] = field(default_factory=dict)
 
     @cached_property
     def cable_at(self) -> Mapping[End, Cable]:

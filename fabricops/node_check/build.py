@@ -124,6 +124,7 @@ def _shared_site(site: Site, kind: NodeType) -> Site:
     fabrics = {
         name: dataclasses.replace(
             fabric,
+            addresses={},
             switches={},
             cables=(),
             reserved_cables=(),

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from fabricops.intent.cabling import expand_cabling
-from fabricops.intent.sections import ethernet, subnet
+from fabricops.intent.sections import ethernet, routing, subnet
 from fabricops.intent.source import Source
 from fabricops.model.hostlist import compress
 from fabricops.model.sections.nodes import Node
@@ -14,7 +14,7 @@ from fabricops.model.site import Fabric, Site
 
 _ONLY_FOR = {
     "infiniband": ("subnet_manager", "partitions", "traffic_classes"),
-    "roce": ("qos", "mtu"),
+    "roce": ("qos", "mtu", "routing"),
 }
 
 
@@ -40,6 +40,7 @@ def build_fabric(source: Source, name: str, nodes: Mapping[str, Node]) -> Fabric
         reserved_cables=tuple(cable for cable in cables if cable in reserved),
         qos=ethernet.build_qos(data["qos"]) if "qos" in data else None,
         **subnet.build_subnet(source, name, nodes),
+        **routing.build_routing(source, name, nodes),
     )
 
 

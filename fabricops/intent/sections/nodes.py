@@ -35,6 +35,7 @@ def build_node_type(source: Source, name: str, data: Mapping[str, Any]) -> NodeT
         bonds={key: tuple(bond["members"]) for key, bond in data.get("bonds", {}).items()},
         gpus=data.get("gpus"),
         ibgda=data.get("ibgda", False),
+        network_manager=data.get("network_manager"),
         gpu_vendor=data.get("gpu_vendor", "nvidia"),
         lab_model=data.get("lab_model"),
     )

@@ -25,6 +25,7 @@ class Nic:
     vfs: int | None = None
     interface: str | None = None
     plane: int = 0  # its number among the NICs that share its rail
+    vrf: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class NodeType:
     bonds: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     gpus: int | None = None
     ibgda: bool = False
+    network_manager: str | None = None
     lab_model: str | None = None
     gpu_vendor: str = "nvidia"
 

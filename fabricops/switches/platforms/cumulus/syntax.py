@@ -12,6 +12,7 @@ import yaml
 
 from fabricops.model.limits import YAML_DEPTH
 from fabricops.switches.platform import Tree
+from fabricops.switches.platforms.cumulus import routing_lines
 from fabricops.switches.readers import numbers
 from fabricops.switches.trees import at, made
 
@@ -44,14 +45,15 @@ def parse(text: str) -> Tree:
         tree["release"] = release[0]
     if hostname := at(settings, "system").get("hostname"):
         tree["hostname"] = str(hostname)
-    return tree
+    return tree | routing_lines.kept(text, settings, port_names)
 
 
 def unparse(tree: Tree) -> str:
     settings = {key: tree[key] for key in ("interface", "qos") if tree.get(key)}
     settings |= {"system": {"hostname": tree["hostname"]}} if "hostname" in tree else {}
     header = [{"header": {"version": f"Cumulus Linux {tree['release']}"}}] if "release" in tree else []
-    return yaml.dump([*header, {"set": settings or {"qos": {}}}], Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper))
+    parts = [*header, {"set": settings or {"qos": {}}}, *routing_lines.shown(tree)]
+    return yaml.dump(parts, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper))
 
 
 def port_names(text: str) -> list[str]:
@@ -141,7 +143,11 @@ def commands(before: Tree, after: Tree) -> list[str]:
     for (verb, words), ports in by_change.items():
         for start in range(0, len(ports), _PORTS_PER_COMMAND):
             lines.append(f"nv {verb} interface {shlex.join([','.join(ports[start:][:_PORTS_PER_COMMAND]), *words])}")
-    return lines
+    return [*lines, *routing_lines.changes(before, after, release_of(before) >= _RENAMED_IN)]
+
+
+def release_of(tree: Tree) -> tuple[int, ...]:
+    return tuple(map(int, tree.get("release", "0.0").split(".")[:2]))
 
 
 def _preset(before: Tree, after: Tree) -> Iterator[str]:
@@ -150,8 +156,7 @@ def _preset(before: Tree, after: Tree) -> Iterator[str]:
         yield "nv unset qos roce"
     elif old != new:
         yield f"nv set qos roce mode {shlex.quote(new['mode'])}"
-        release = tuple(map(int, before.get("release", "0.0").split(".")[:2]))
-        if release >= _RENAMED_IN or "state" in old | new:
+        if release_of(before) >= _RENAMED_IN or "state" in old | new:
             yield f"nv set qos roce state {'disabled' if 'state' in new else 'enabled'}"
         elif "release" in before or "enable" in old | new:
             yield f"nv set qos roce enable {'off' if 'enable' in new else 'on'}"

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from fabricops.switches.platform import Tree
+from fabricops.switches.platforms.eos import routing_lines
 from fabricops.switches.readers import numbers, within
 from fabricops.switches.state import DSCPS, PRIORITIES
 from fabricops.switches.trees import at, indented, made
@@ -72,7 +73,8 @@ def _setting(line: str) -> tuple[str, str] | None:
 
 def parse(text: str) -> Tree:
     tree: Tree = {}
-    for head, body in indented(re.sub(r"(?ms)^banner \w+\n.*?^EOF$", "", text)).items():
+    lines = indented(re.sub(r"(?ms)^banner \w+\n.*?^EOF$", "", text))
+    for head, body in lines.items():
         if found := re.fullmatch(r"interface ((?:Ethernet|Port-Channel)[\d/]+|defaults)", head):
             made(tree, "ports")[found[1]] = _block(body, whole=False)
         elif found := re.fullmatch(r"qos profile (\S+)", head):
@@ -90,7 +92,7 @@ def parse(text: str) -> Tree:
             made(tree, "global")[setting[0]] = head
     if not tree:
         raise ValueError("it has neither interfaces nor QoS")
-    return tree
+    return tree | routing_lines.kept(lines)
 
 
 def _map(tree: Tree, source: str, values: list[int], to: int) -> None:
@@ -118,7 +120,7 @@ def _block(lines: Tree, *, whole: bool) -> Tree:
 
 def unparse(tree: Tree) -> str:
     lines = ["! Command: show running-config", *([f"hostname {tree['hostname']}"] if "hostname" in tree else [])]
-    lines += commands({}, tree)
+    lines += [*commands({}, tree), *routing_lines.shown(tree)]
     for name in at(tree, "classifying"):
         lines += [f"policy-map type quality-of-service {name}", "   class elided", "      set elided"]
     return "\n".join(lines)
@@ -134,7 +136,7 @@ def commands(before: Tree, after: Tree) -> list[str]:
         for value in sorted((each for each in {**old, **new} if old.get(each) != new.get(each)), key=int):
             default = default_class(int(value)) if key == "dscp" else value
             lines.append("qos map " + form.format(value, new.get(value, default)))
-    return [*lines, *_changes(at(before, "global"), at(after, "global"), "")]
+    return [*lines, *_changes(at(before, "global"), at(after, "global"), ""), *routing_lines.changes(before, after)]
 
 
 def _blocks(kind: str, before: Tree, after: Tree) -> Iterator[str]:

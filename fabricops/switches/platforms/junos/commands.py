@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from fabricops.switches.platform import Tree
+from fabricops.switches.platforms.junos import routing_lines
 from fabricops.switches.platforms.junos.text import HOLDERS, KINDS, definition
 from fabricops.switches.trees import at
 
@@ -25,7 +26,7 @@ def commands(before: Tree, after: Tree) -> list[str]:
             gone = _emptied(old, new) if holder == "bindings" else (slot for slot in old if slot not in new)
             lines += [f"delete {path} {name} {slot}".rstrip() for slot in dict.fromkeys(gone)]
             lines += [f"set {path} {name} {slot} {value}" for slot, value in new.items() if old.get(slot) != value]
-    return lines
+    return [*lines, *routing_lines.changes(before, after)]
 
 
 def _meaning(body: list[str] | None) -> list[str] | None:

@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterator
 
 from fabricops.switches.platform import Tree
+from fabricops.switches.platforms.junos import routing_lines
 from fabricops.switches.trees import at, made
 
 CLASSES, CLASSIFIERS, ALIASES = "forwarding-classes class", "classifiers dscp", "code-point-aliases dscp"
@@ -47,12 +48,13 @@ def parse(text: str) -> Tree:
     if not statements:
         raise ValueError("it holds no statement")
     for statement in statements:
+        routing_lines.keep(tree, statement)
         _keep(tree, re.sub(r"^(class-of-service forwarding-classes) queue (\d) (\S+)", _AS_CLASS, statement))
     return tree
 
 
 def unparse(tree: Tree) -> str:
-    lines = ["system host-name unknown", *at(tree, "elsewhere")]
+    lines = ["system host-name unknown", *at(tree, "elsewhere"), *routing_lines.shown(tree)]
     for kind in KINDS:
         for name, body in at(tree, kind).items():
             lines += definition(kind, name, body)

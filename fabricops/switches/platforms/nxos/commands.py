@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from fabricops.switches.platform import Tree
+from fabricops.switches.platforms.nxos import routing_lines
 from fabricops.switches.platforms.nxos.text import CLASS_MAP, POLICY_KINDS, attached, definition, heading
 from fabricops.switches.trees import at
 
@@ -33,7 +34,7 @@ def commands(before: Tree, after: Tree) -> list[str]:
         if (kind, name) not in old or (kind, name) in changed:
             lines += definition(kind, name, after[kind][name])
     gone = [each for each in old if each not in new and each not in changed]
-    return [*lines, *_blocks(bare, wanted), *_removals(before, gone)]
+    return [*lines, *_blocks(bare, wanted), *_removals(before, gone), *routing_lines.changes(before, after)]
 
 
 def _holders(tree: Tree) -> dict[str, dict[str, str]]:

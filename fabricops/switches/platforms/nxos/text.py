@@ -12,6 +12,7 @@ import re
 from typing import Any
 
 from fabricops.switches.platform import Tree
+from fabricops.switches.platforms.nxos import routing_lines
 from fabricops.switches.readers import numbers
 from fabricops.switches.trees import at, indented, made
 
@@ -59,7 +60,7 @@ def parse(text: str) -> Tree:
             tree["system"] = slots
         elif re.fullmatch(_SLOTS["watchdog"], line):
             tree["global"] = {"watchdog": line}
-    return tree
+    return tree | routing_lines.kept(lines)
 
 
 def unparse(tree: Tree) -> str:
@@ -70,7 +71,7 @@ def unparse(tree: Tree) -> str:
     blocks = {"system qos": at(tree, "system")} | {f"interface {n}": each for n, each in at(tree, "interface").items()}
     for heading, slots in blocks.items():
         lines += [heading, *(f"  {line}" for line in slots.values())]
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, *routing_lines.shown(tree)]) + "\n"
 
 
 def heading(kind: str, name: str, body: list[str]) -> str:

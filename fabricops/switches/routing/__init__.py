@@ -1,0 +1,1 @@
+"""Routing on Ethernet switches: BGP sessions, forwarding tables and load balancing."""
