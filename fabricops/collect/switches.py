@@ -28,6 +28,7 @@ from fabricops.model.site import Site
 from fabricops.switches.platform import Platform, Session, SwitchError, platform_named
 from fabricops.switches.qos.desired import planned_ports
 from fabricops.switches.recording import record_switch
+from fabricops.switches.routing.recording import Question, question_of, record_routing
 
 T = TypeVar("T")
 _AT_ONCE = 64
@@ -49,7 +50,9 @@ def collect_switches(
     switches = [site.switches[name] for name in names]
     platforms = {switch.name: platform_named(str(switch.platform)) for switch in switches}
     ports = {switch.name: planned_ports(site.fabrics[switch.fabric], switch) for switch in switches}
-    return read_switches(inventory, platforms, timeout_s, progress, ports)
+    by_fabric = {name: question_of(site, site.fabrics[name]) for name in {switch.fabric for switch in switches}}
+    questions = {switch.name: by_fabric[switch.fabric] for switch in switches}
+    return read_switches(inventory, platforms, timeout_s, progress, ports, questions)
 
 
 def read_switches(
@@ -58,12 +61,16 @@ def read_switches(
     timeout_s: float,
     progress: Progress = SILENT,
     ports: Mapping[str, Sequence[str]] | None = None,
+    questions: Mapping[str, Question] | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """A snapshot's record for each switch, with the counters of `ports`."""
+    """A snapshot's record for each switch, with the counters of `ports`, and the routes that `questions` ask for."""
 
     def read(name: str, session: Session) -> dict[str, Any]:
         enough = time.monotonic() + timeout_s * _COUNTER_SHARE
-        return record_switch(session, platforms[name], (ports or {}).get(name, ()), lambda: time.monotonic() < enough)
+        platform, own = platforms[name], (ports or {}).get(name, ())
+        record = record_switch(session, platform, own, lambda: time.monotonic() < enough)
+        record_routing(session, platform, record, own, (questions or {}).get(name, Question()))
+        return record
 
     progress.start("reading switches", len(platforms))
     records, errors = on_switches(inventory, platforms, read, timeout_s, progress=progress)

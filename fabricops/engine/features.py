@@ -38,6 +38,7 @@ FEATURES = (
     Feature("bench.judging"),
     Feature("bench.logs", inspects="inspection"),
     Feature("switches", inspects="inspection"),
+    Feature("switches.routing"),
     Feature("switches.qos", renders="rendering"),
     Feature("infiniband.opensm", renders="rendering", inspects="inspection"),
     Feature("jobs"),

@@ -11,6 +11,7 @@ from fabricops.model.inspection import Inspection
 from fabricops.switches.platform import Platform, parsing, platform_named, platform_names
 from fabricops.switches.qos.adoption import described_qos, recognised
 from fabricops.switches.reading import Configuration, SwitchState
+from fabricops.switches.routing.reading import setup_of
 from fabricops.switches.saved import unwrapped
 from fabricops.switches.state import PortQos
 
@@ -43,6 +44,7 @@ def _configuration(configuration: Configuration) -> Inspection:
         "platform": configuration.platform.name,
         "ports": len(ports),
         "lossless_ports": sum(bool(port.pfc_priorities) for port in ports.values()),
+        "load_balancing": setup_of(configuration).load_balancing,
     }
     details = {"qos": described_qos(configuration), "ports": {name: _port(port) for name, port in ports.items()}}
     return Inspection("switch configuration", summary, details)

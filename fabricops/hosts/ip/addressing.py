@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import defaultdict
 from typing import NamedTuple
 
 from fabricops.hosts.ip import reads as read
@@ -81,3 +82,32 @@ def sender_of(facts: Facts, target: NicTarget) -> Sender:
     ):
         raise Inapplicable("`ip route` gives a name in place of the number of its VRF's table")
     return Sender(rules, tables, address, interface.name, vrf_table)
+
+
+def _rail_mates(facts: Facts) -> dict[tuple[str, int | None], list[Addressed]]:
+    """The first and the last NIC of each rail, which are likely to be on different leaves."""
+    mates: dict[tuple[str, int | None], list[Addressed]] = defaultdict(list)
+    for target, addressed in facts.memo(addressed_nics).items():
+        mates[target.nic.fabric, target.nic.rail][1:] = [addressed]
+    return mates
+
+
+def peers_of(facts: Facts, target: NicTarget) -> list[Prefix]:
+    """Addresses on a NIC's rail: those of other nodes, or else the neighbour of its own."""
+    own = facts.memo(addressed_nics)[target].address
+    mates = facts.memo(_rail_mates)[target.nic.fabric, target.nic.rail]
+    peers = [each.address for each in mates if each.address.value != own.value and each.address.bits == own.bits]
+    return peers or ([own._replace(value=own.value ^ 1)] if own.length < own.bits else [])
+
+
+def gateway_of(facts: Facts, target: NicTarget) -> str | None:
+    """By which a NIC reaches others of its fabric outside its own network: those of its rail, or else of another."""
+    sender, address = facts.memo(sender_of, target), facts.memo(addressed_nics)[target].address
+    rails = facts.memo(_rail_mates)
+    others = (each.address for (fabric, _), mates in rails.items() if fabric == target.nic.fabric for each in mates)
+    for peers in (facts.memo(peers_of, target), others):
+        for peer in peers:
+            route = sender.route(peer, bound=True) if peer.bits == address.bits and not address.covers(peer) else None
+            if route:
+                return dict(route.hops).get(facts.memo(addressed_nics)[target].interface.name)
+    return None

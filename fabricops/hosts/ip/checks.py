@@ -1,9 +1,10 @@
-"""The addresses, GIDs and routes that RoCE depends on. They are checked, not configured."""
+"""The addresses, GIDs and routes that RoCE depends on."""
 
 from __future__ import annotations
 
 import contextlib
 from collections import Counter, defaultdict
+from itertools import islice
 
 from fabricops.hosts.ip.addressing import (
     Addressed,
@@ -12,9 +13,10 @@ from fabricops.hosts.ip.addressing import (
     gids_of,
     is_in_subnet,
     needs_address,
+    peers_of,
     sender_of,
 )
-from fabricops.hosts.ip.parse import ROCE_V2, Prefix, parse_prefix
+from fabricops.hosts.ip.parse import ROCE_V2, parse_prefix
 from fabricops.hosts.ip.reads import INTERFACES
 from fabricops.hosts.nics.targets import NicTarget, each_nic, each_roce_nic, rails_of
 from fabricops.model.check import check
@@ -64,16 +66,16 @@ def address_subnet(target: NicTarget) -> Outcome | None:
     return failed(f"a /{length} in {nic.subnet}", observed, fix, explains=symptoms)
 
 
-def _holders(facts: Facts) -> dict[tuple[str, int], list[Addressed]]:
+def _holders(facts: Facts) -> dict[tuple[str, str | None, int], list[Addressed]]:
     holders = defaultdict(list)
     for target, addressed in facts.memo(addressed_nics).items():
-        holders[target.nic.fabric, addressed.address.value].append(addressed)
+        holders[target.nic.fabric, target.nic.vrf, addressed.address.value].append(addressed)
     return holders
 
 
 @check("address.duplicate", over=_each_addressed)
 def address_duplicate(target: NicTarget) -> Outcome:
-    """No two NICs of a fabric have the same address, among the nodes that were read.
+    """No two NICs of a fabric and `vrf` have the same address, among the nodes that were read.
 
     Reads: `ip address` on every node.
 
@@ -82,12 +84,14 @@ def address_duplicate(target: NicTarget) -> Outcome:
     Next: give the node that was rebuilt last an address of its own.
     """
     _, address, interface = target.facts.memo(addressed_nics)[target]
-    holders = target.facts.memo(_holders)[target.nic.fabric, address.value]
-    others = [each.nic for each in holders if each.nic.node is not target.node or each.interface is not interface]
+    holders = target.facts.memo(_holders)[target.nic.fabric, target.nic.vrf, address.value]
+    rivals = (each.nic for each in holders if each.nic.node is not target.node or each.interface is not interface)
+    others = list(islice(rivals, 4))
     fix = "give each of them an address of its own"
     if others:
-        subjects = [str(other.subject) for other in others]
-        observed = f"{address.address} is also on {', '.join(subjects[:3])}{' and others' * (len(others) > 3)}"
+        named = ", ".join(str(other.subject) for other in others[:3])
+        observed = f"{address.address} is also on {named}{' and others' * (len(others) > 3)}"
+        subjects = [str(each.nic.subject) for each in holders] if holders[0].nic is target else []
         return failed("an address of its own", observed, fix, explains=Explains(("address.duplicate",), subjects))
     if address in interface.clashing:
         return failed("an address of its own", f"the kernel found {address.address} in use", fix)
@@ -117,22 +121,6 @@ def roce_gid(target: NicTarget) -> Outcome | None:
     return verdict(expected, "not in the table", fix, evidence=", ".join(map(str, gids.values()))[:200] or None)
 
 
-def _rail_mates(facts: Facts) -> dict[tuple[str, int | None], list[Addressed]]:
-    """The first and the last NIC of each rail, which are likely to be on different leaves."""
-    mates: dict[tuple[str, int | None], list[Addressed]] = defaultdict(list)
-    for target, addressed in facts.memo(addressed_nics).items():
-        mates[target.nic.fabric, target.nic.rail][1:] = [addressed]
-    return mates
-
-
-def _peers(facts: Facts, target: NicTarget) -> list[Prefix]:
-    """Addresses on a NIC's rail: those of other nodes, or else the neighbour of its own."""
-    own = facts.memo(addressed_nics)[target].address
-    mates = facts.memo(_rail_mates)[target.nic.fabric, target.nic.rail]
-    peers = [each.address for each in mates if each.address.value != own.value and each.address.bits == own.bits]
-    return peers or ([own._replace(value=own.value ^ 1)] if own.length < own.bits else [])
-
-
 @check("route.source", over=_each_routed_rail)
 def route_source(target: NicTarget) -> Outcome:
     """What a rail sends to its peers on that rail leaves by its own interface.
@@ -145,7 +133,7 @@ def route_source(target: NicTarget) -> Outcome:
     """
     facts = target.facts
     sender, (_, address, interface) = facts.memo(sender_of, target), facts.memo(addressed_nics)[target]
-    peers = facts.memo(_peers, target)
+    peers = facts.memo(peers_of, target)
     for peer in peers:
         route = sender.route(peer, bound=not address.covers(peer))
         if route is None or interface.name not in dict(route.hops):
@@ -161,7 +149,7 @@ def _crossings(facts: Facts, host: NodeTarget) -> dict[tuple[str, str], bool]:
     """Whether each rail has a route to each other rail that lies outside its own subnet."""
     addressed = facts.memo(addressed_nics)
     rails = [addressed[target] for target in rails_of(host) if target in addressed and _is_routed_rail(target)]
-    peers = [(other.nic, peer) for other, _, _ in rails for peer in facts.memo(_peers, other)[-1:]]
+    peers = [(other.nic, peer) for other, _, _ in rails for peer in facts.memo(peers_of, other)[-1:]]
     found = {}
     for target, address, _ in rails:
         route, nic = facts.memo(sender_of, target).route, target.nic

@@ -39,7 +39,10 @@ def switch_load_balancing(target: SwitchTarget) -> Iterator[Comparison | Outcome
     except SwitchError:
         blocked = f"change it by hand, or correct the intent: fabricops cannot set {goal.mode} on this switch"
     if running == goal.mode != ECMP and router.awaits_reload:
-        running, blocked = "waiting for a reload", f"save the configuration of {router.name}, drain its nodes and reload it"
+        running, blocked = (
+            "waiting for a reload",
+            f"save the configuration of {router.name}, drain its nodes and reload it",
+        )
     if target.facts.scope.purpose == PREFLIGHT:
         fix = blocked or f"run `fabricops apply --only {AREA} --allow brief`"
         yield passed(running, item=SETTING) if running == goal.mode else warned(goal.mode, running, fix, item=SETTING)

@@ -12,7 +12,15 @@ from fabricops.model.finding import Explains, Loss, Outcome, failed, passed, ski
 from fabricops.model.hostlist import compress, natural_key
 from fabricops.model.sections.cabling import End
 from fabricops.switches.routing.forwarding import Forwarding, union
-from fabricops.switches.routing.links import UNCONFIGURED, each_router, fault_of, is_down, peers_by_port, states_at, uplinks
+from fabricops.switches.routing.links import (
+    UNCONFIGURED,
+    each_router,
+    fault_of,
+    is_down,
+    peers_by_port,
+    states_at,
+    uplinks,
+)
 from fabricops.switches.routing.reading import Router, known_router
 from fabricops.switches.routing.state import Peer
 from fabricops.switches.targets import SwitchTarget
@@ -23,7 +31,11 @@ _SESSION = "an established BGP session"
 def links_of(target: SwitchTarget) -> dict[str, End]:
     """The switch's links to other tiers that this run looks at. One that is down has its finding from the cabling."""
     every, facts = target.facts.memo(uplinks, target.fabric.name)[target.switch.name], target.facts
-    return {port: every[port] for port in target.ports if port in every and not is_down(facts, target.end(port), every[port])}
+    return {
+        port: every[port]
+        for port in target.ports
+        if port in every and not is_down(facts, target.end(port), every[port])
+    }
 
 
 def is_lower(target: SwitchTarget, far: End) -> bool:
@@ -109,7 +121,9 @@ def bgp_multipath(target: SwitchTarget) -> Outcome | None:
     tables = facts.memo(Forwarding, target.fabric.name).tables
     # Where the forwarding table was read, it says which of the links are idle.
     lost = lost._replace(share=0) if any(switch == name for switch, _ in tables) else lost
-    return failed(f"ECMP over {wanted} links", f"{wanted - missing} at a time", fix, evidence=why, explains=symptoms, lost=lost)
+    return failed(
+        f"ECMP over {wanted} links", f"{wanted - missing} at a time", fix, evidence=why, explains=symptoms, lost=lost
+    )
 
 
 _Path = tuple[Peer, int | None, list[str]]

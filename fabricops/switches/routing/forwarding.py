@@ -123,7 +123,9 @@ class Forwarding:
         choice = next((each for each in table.choices if each.nics & nic), None)
         if choice is None:
             return Step(name, depth, fault=f"has no route to {to.address.address}"), []
-        known = (parse_prefix(each) for _, listed in self._facts.memo(Router, name[0]).routes(name[1]) for each in listed)
+        known = (
+            parse_prefix(each) for _, listed in self._facts.memo(Router, name[0]).routes(name[1]) for each in listed
+        )
         route = str(max((each for each in known if each.covers(to.address)), key=lambda each: each.length))
         if table.settled & nic:
             return Step(name, depth, route, remark="in a tunnel or a VLAN, which is not followed"), []
@@ -147,7 +149,8 @@ class Forwarding:
         """A prefix's length, and where its NICs start and end."""
         value, length, bits = parse_prefix(text)
         start = value >> bits - length << bits - length
-        return length, *(bisect_left(self._addresses, (bits, each)) for each in (start, start + (1 << bits - length)))  # type: ignore[return-value]
+        first, last = (bisect_left(self._addresses, (bits, each)) for each in (start, start + (1 << bits - length)))
+        return length, first, last
 
     def _mask(self, runs: Iterable[tuple[int, int, int]]) -> int:
         mask = start = end = 0
@@ -171,7 +174,11 @@ class Forwarding:
             taken, chosen[index] = taken | nics, chosen[index] | nics
             # A default route in a tunnel leads to the border, and not to another leaf's NICs.
             settled |= nics if length and TUNNEL in groups[index][0] else 0
-        choices = [Choice(nics, hops, self._onward(router, hops)) for nics, (hops, _) in zip(chosen, groups, strict=True) if nics]
+        choices = [
+            Choice(nics, hops, self._onward(router, hops))
+            for nics, (hops, _) in zip(chosen, groups, strict=True)
+            if nics
+        ]
         for nics, hops, _ in choices:
             for interface in filter(None, map(router.setup.interfaces.get, hops)):
                 if interface.vlan is not None:

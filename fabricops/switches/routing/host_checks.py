@@ -50,7 +50,9 @@ def address_gateway(target: SwitchTarget) -> Iterator[Outcome]:
         elif vlans[nic] and address and (vlan := usual.get(_network(address))) is not None:
             expected, observed = f"VLAN {vlan}, as for the others of {_network(address)}", f"VLAN {min(vlans[nic])}"
             fits = vlan in vlans[nic]
-            yield passed(f"VLAN {vlan}", **at_port) if fits else failed(expected, observed, "correct its VLAN", **at_port)
+            yield (
+                passed(f"VLAN {vlan}", **at_port) if fits else failed(expected, observed, "correct its VLAN", **at_port)
+            )
         elif not vlans[nic] and _should_route(target, setup, port.port):
             yield failed(f"an address or a VLAN for {nic}", "neither", f"configure {port} as its gateway", **at_port)
 

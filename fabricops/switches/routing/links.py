@@ -56,7 +56,7 @@ def peers_by_port(facts: Facts, switch: str) -> dict[str, list[Peer]]:
 def _peers_at(facts: Facts, end: End) -> list[Peer] | None:
     """None where the configuration cannot tell."""
     router = known_router(facts, end.device)
-    peers = router and facts.memo(peers_by_port, end.device)[end.port]
+    peers = facts.memo(peers_by_port, end.device)[end.port] if router else []
     return None if router is None or (not peers and router.setup.doubt) else peers
 
 

@@ -14,7 +14,9 @@ class Offers:
 
     def __init__(self, facts: Facts, fabric: str) -> None:
         switches = facts.site.fabrics[fabric].switches
-        neighbours = {name: {far.device for far in ports.values()} for name, ports in facts.memo(uplinks, fabric).items()}
+        neighbours = {
+            name: {far.device for far in ports.values()} for name, ports in facts.memo(uplinks, fabric).items()
+        }
         self.towards: dict[tuple[str, str], int] = defaultdict(int)
         self.reachable: dict[str, int] = defaultdict(int)
         for (leaf, _), nics in facts.memo(Forwarding, fabric).members.items():

@@ -37,14 +37,15 @@ def question_of(site: Site, fabric: Fabric) -> Question:
 
 def few_prefixes(networks: Collection[str]) -> list[str]:
     """Prefixes that cover these networks, each widened no more than it takes to leave a few."""
-    found = []
+    found: list[str] = []
     for bits, kind in ((32, ipaddress.IPv4Network), (128, ipaddress.IPv6Network)):
         own = [prefix for prefix in map(parse_prefix, networks) if prefix.bits == bits]
         starts = {(prefix.value, bits - prefix.length) for prefix in own}
         for spare in range(bits + 1) if own else ():
             starts = {(value >> max(low, spare) << max(low, spare), max(low, spare)) for value, low in starts}
             if len(starts) <= 256 * _MOST_PREFIXES:
-                merged: list[Any] = list(ipaddress.collapse_addresses([kind((value, bits - low)) for value, low in starts]))  # type: ignore[type-var]
+                listed: list[Any] = [kind((value, bits - low)) for value, low in starts]
+                merged = list(ipaddress.collapse_addresses(listed))
                 if len(merged) <= _MOST_PREFIXES:
                     found += map(str, merged)
                     break
@@ -54,7 +55,7 @@ def few_prefixes(networks: Collection[str]) -> list[str]:
 def record_routing(
     session: Session, platform: Platform, record: dict[str, Any], ports: Sequence[str], question: Question
 ) -> None:
-    """Add to a record that has the switch's configuration. Without `ports`, its peers on any port count."""
+    """Add to a record that has the switch's configuration. It runs BGP if it has a neighbour on one of `ports`."""
     support, ask, notes = support_of(platform), partial(must, session), record.setdefault("notes", {})
     prefixes = [each for each in question.prefixes if support.runs_frr or ":" not in each]
     notes[ASKED] = {"value": prefixes}

@@ -26,6 +26,22 @@ def _each_routed_fabric(facts: Facts) -> list[FabricTarget]:
     return [each for each in fabrics if each.fabric.kind == "roce" and facts.memo(is_routed, each.fabric.name)]
 
 
+def _announced(facts: Facts, fabric: str) -> int:
+    """The NICs that some switch above the leaves can reach. No link is to blame for the others."""
+    forwarding, switches = facts.memo(Forwarding, fabric), facts.site.switches
+    return union(forwarding.delivered(table) for table in forwarding.tables if switches[table[0]].role != "leaf")
+
+
+def _forwarding(target: FabricTarget) -> Forwarding:
+    """Raises where no NIC's leaf port is known, with the reason."""
+    forwarding = target.facts.memo(Forwarding, target.fabric.name)
+    if not forwarding.endpoints:
+        for switch in target.facts.memo(each_router):
+            target.facts.memo(Router, switch.switch.name)
+        raise Inapplicable("no leaf port with an address was read")
+    return forwarding
+
+
 @check("route.next-hops", over=each_router)
 def route_next_hops(target: SwitchTarget) -> Outcome | None:
     """A switch's routes to the other leaves' NICs have as many next hops as the cabling offers.
@@ -42,19 +58,24 @@ def route_next_hops(target: SwitchTarget) -> Outcome | None:
     for vrf in sorted(vrfs):
         router.routes(vrf)
     towards = facts.memo(Offers, target.fabric.name).towards
-    links = {port: far for port, far in links_of(target).items() if not facts.memo(fault_of, *lower_first(target, port, far))}
+    links = {
+        port: far for port, far in links_of(target).items() if not facts.memo(fault_of, *lower_first(target, port, far))
+    }
     # Each prefix may lack other links. For NICs that are offered the same links, the worst route counts.
     worst: dict[frozenset[str], tuple[list[str], int]] = {}
     for vrf in vrfs:
         table = forwarding.tables[name, vrf]
         offered = {
-            port: towards[name, far.device] & forwarding.in_vrf[vrf] & ~table.settled & forwarding.delivered((far.device, vrf))
+            port: towards[name, far.device]
+            & forwarding.in_vrf[vrf]
+            & ~table.settled
+            & forwarding.delivered((far.device, vrf))
             for port, far in links.items()
             if (far.device, vrf) in forwarding.tables
         }
         choices = [(choice.nics, choice.onward) for choice in table.choices]
         if target.switch.role != "leaf":  # the missing route of a leaf cuts off nodes, which `route.reach` tells
-            choices.append((forwarding.everyone & ~union(nics for nics, _ in choices), {}))
+            choices.append((facts.memo(_announced, target.fabric.name) & ~union(nics for nics, _ in choices), {}))
         for nics, onward in choices:
             lacking = union(nics & each for port, each in offered.items() if port not in onward)
             while lacking and (onward or target.switch.role != "leaf"):
@@ -114,11 +135,10 @@ def route_reach(target: FabricTarget) -> Iterator[Outcome]:
     Next: `fabricops trace A B` shows the next hops. Look at the switch where they end.
     """
     facts, fabric = target.facts, target.fabric.name
-    forwarding = facts.memo(Forwarding, fabric)
+    forwarding = _forwarding(target)
     if not any(table in forwarding.tables for table in forwarding.members):
-        for leaf, vrf in list(forwarding.members)[:1]:
-            facts.memo(Router, leaf).routes(vrf)
-        raise Inapplicable("no leaf's routes were read")
+        leaf, vrf = next(iter(forwarding.members))
+        facts.memo(Router, leaf).routes(vrf)  # raises, with the reason
     several = len({each.nic.device for each in forwarding.endpoints}) > 1
     groups = _groups(forwarding, facts.memo(Offers, fabric)) if several else []
     nodes = {group: {each.nic.device for each in forwarding.listed(group.nics)} for group in groups}
@@ -137,7 +157,9 @@ def route_reach(target: FabricTarget) -> Iterator[Outcome]:
         left &= ~group.nics
         lost |= nodes[group]
     for (leaf, vrf), own in blamed.items():
-        yield _cut_off(forwarding, own)._replace(item=None if vrf == DEFAULT_VRF else vrf, subject=Subject(fabric, leaf))
+        yield _cut_off(forwarding, own)._replace(
+            item=None if vrf == DEFAULT_VRF else vrf, subject=Subject(fabric, leaf)
+        )
 
 
 def _cut_off(forwarding: Forwarding, groups: list[_Group]) -> Outcome:
@@ -170,30 +192,32 @@ def path_vrf(target: FabricTarget) -> Iterator[Outcome]:
     Next: move the port to the right VRF, or choose a job's nodes from one tenant.
     """
     facts, site = target.facts, target.site
-    forwarding, for_a_job = facts.memo(Forwarding, target.fabric.name), facts.scope.purpose == PREFLIGHT
-    if not forwarding.endpoints:
-        for name in facts.scope.switches[:1]:
-            facts.memo(Router, name)
-        raise Inapplicable("no leaf port has an address")
+    forwarding, for_a_job = _forwarding(target), facts.scope.purpose == PREFLIGHT
     rails = defaultdict(list)
     for index, each in enumerate(forwarding.endpoints):
         if (nic := site.nic(each.nic)) and nic.rail is not None and (for_a_job or nic.vrf is None):
             rails[nic.rail].append((1 << index, each))
 
     def reaches(table: TableName, nic: int) -> bool:
-        return table in forwarding.tables and bool(forwarding.delivered(table) & nic & ~forwarding.tables[table].unasked)
+        return table in forwarding.tables and bool(
+            forwarding.delivered(table) & nic & ~forwarding.tables[table].unasked
+        )
 
     order = {name: index for index, name in enumerate(site.nodes)}
     for rail, members in rails.items():
         members.sort(key=lambda member: order[member[1].nic.device])
         vrf = Counter(each.interface.vrf for _, each in members).most_common(1)[0][0]
         bit, usual = next(member for member in members if member[1].interface.vrf == vrf)
-        apart = [e for own, e in members if e.interface.vrf != vrf and not (reaches(e.table, bit) and reaches(usual.table, own))]
+        apart = [
+            e
+            for own, e in members
+            if e.interface.vrf != vrf and not (reaches(e.table, bit) and reaches(usual.table, own))
+        ]
         for each in apart:
             yield (failed if for_a_job else warned)(
                 f"the VRF {vrf}, as for {usual.nic}",
                 each.interface.vrf,
-                f"move {each.port} to {vrf}; if they are different tenants, give their NICs a `vrf`, and a job one of them",
+                f"move {each.port} to {vrf}; if it is another tenant's, give the NICs a `vrf` in intent",
                 subject=Subject(target.fabric.name, *each.port),
                 evidence=f"it leads to {each.nic}",
                 affects=(each.nic.device,),

@@ -139,7 +139,7 @@ class Setup:
 
 
 class Route(NamedTuple):
-    """An entry of a forwarding table. Each hop is an interface, a gateway's address or TUNNEL; one that drops has none."""
+    """An entry of a forwarding table. A hop is an interface, an address or TUNNEL. One that drops has none."""
 
     to: str
     hops: tuple[str, ...]

@@ -23,7 +23,7 @@ def setup(tree: Tree) -> Setup:
         if head.startswith("router bgp "):
             like = Peer("", local_as=as_number(head.split()[-1]), paths=1)
             peers += neighbours_in(body, like)
-            shared = {line: {} for line in body if _is_shared(line)}
+            shared: Tree = {line: {} for line in body if _is_shared(line)}
             for line in (line for line in body if line.startswith("vrf ")):
                 peers += neighbours_in({**body[line], **shared}, like._replace(vrf=line.split()[1]))
     balancing = Balancing(DYNAMIC) if at(tree, "balancing") or CLUSTER_LINE in lines else None

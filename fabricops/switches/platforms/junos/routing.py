@@ -35,7 +35,7 @@ _GROUPS = "BGP may come from a group: save the configuration with `| display inh
 def setup(tree: Tree) -> Setup:
     lines = list(at(tree, "routing"))
     ids = {name: int(number) for _, name, number in _each(lines, rf"{_IN_INSTANCE}vlans (\S+) vlan-id (\d+)")}
-    vlans = defaultdict(set)
+    vlans: dict[str, set[int]] = defaultdict(set)
     for port, members in _each(lines, r"interfaces (\S+) .* vlan members (.+)"):
         for name in _items(members):
             vlans[port] |= {ids[name]} if name in ids else set(numbers(name)) if name[0].isdigit() else {*ids.values()}

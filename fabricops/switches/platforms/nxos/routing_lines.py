@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from fabricops.model.hostlist import natural_key
 from fabricops.switches.platform import Tree
-from fabricops.switches.routing.lines import AS_NUMBER, INTERFACES, port_list, printed, pruned
+from fabricops.switches.routing.lines import AS_NUMBER, INTERFACES, Kept, port_list, printed, pruned
 from fabricops.switches.trees import at
 
 PROFILE = "hardware profile dlb"
 ALL = "all"
 _PORTS = "dlb-interface "
 _FAMILY = "address-family ipv[46] unicast"
-_PEER = {
+_PEER: Kept = {
     rf"remote-as \S+|inherit peer \S+|shutdown|local-as {AS_NUMBER}(?: [a-z-]+)*": {},
     _FAMILY: {r"allowas-in(?: \d+)?|as-override|default-originate(?: .*)?": {}},
 }

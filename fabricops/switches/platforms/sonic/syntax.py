@@ -6,7 +6,7 @@ import json
 import re
 
 from fabricops.switches.platform import Tree
-from fabricops.switches.platforms.sonic import headroom
+from fabricops.switches.platforms.sonic import headroom, routing_lines
 from fabricops.switches.readers import json_in
 from fabricops.switches.trees import at
 
@@ -40,9 +40,11 @@ def parse(text: str) -> Tree:
         tree[name] = {key: {k: entry[k] for k in _IN_PART[name] if k in entry} for key, entry in tables[name].items()}
     if not tree:
         raise ValueError("it has neither ports nor QoS")
+    tree |= routing_lines.kept(tables)
     hostname = at(tree, "DEVICE_METADATA", "localhost").get("hostname")
     return {**tree, "hostname": hostname} if hostname else tree
 
 
 def unparse(tree: Tree) -> str:
-    return json.dumps({name: table for name, table in tree.items() if name != "hostname"}, sort_keys=True)
+    tables = {name: table for name, table in tree.items() if name not in ("hostname", "routing")}
+    return json.dumps(at(tree, "routing") | tables, sort_keys=True)
