@@ -1,0 +1,1 @@
+../../../../fabricops/hosts/nics/locate.py
