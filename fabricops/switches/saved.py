@@ -49,8 +49,8 @@ def host_name_in(text: str) -> str | None:
 
 
 def owner_of(switches: HostNames, origin: str, host_name: str | None) -> str | None:
-    """The switch of a configuration's host name, or else the one that its file is named after."""
-    words = (host_name, Path(origin).name, Path(origin).stem)
+    """The switch of a configuration's host name, or else the one that its file is named after: leaf1_qfx.conf too."""
+    words = (host_name, Path(origin).name, Path(origin).stem, Path(origin).stem.rpartition("_")[0])
     return next(filter(None, (switches.find(word) for word in words if word)), None)
 
 

@@ -69,12 +69,15 @@ def _routing(facts: Facts, host: NodeTarget, version: int) -> tuple[list[Rule], 
 
 def sender_of(facts: Facts, target: NicTarget) -> Sender:
     _, address, interface = facts.memo(addressed_nics)[target]
-    version = read.ip_version(target.nic.subnet)
-    if (address.bits == 128) != (version == 6):
+    if (address.bits == 128) != (read.ip_version(target.nic.subnet) == 6):
         raise Inapplicable("IPv6 routes are read only where the NIC's `subnet` is one of IPv6")
-    master = facts.memo(interfaces_of, target.host).get(interface.master or "")
+    return sender_for(facts, target.host, address, interface)
+
+
+def sender_for(facts: Facts, host: NodeTarget, address: Prefix, interface: Interface) -> Sender:
+    master = facts.memo(interfaces_of, host).get(interface.master or "")
     vrf_table = master.table if master else None
-    rules, tables = facts.memo(_routing, target.host, version)
+    rules, tables = facts.memo(_routing, host, 6 if address.bits == 128 else 4)
     if (
         vrf_table is not None
         and vrf_table not in tables

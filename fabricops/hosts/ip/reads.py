@@ -48,13 +48,17 @@ def requests(site: Site, scope: Scope) -> dict[str, Any]:
 def read(host: Recorder, nics: list[dict[str, Any]]) -> None:
     keep_interfaces(host)
     for version in sorted({nic["version"] for nic in nics if nic["roce"] and nic["rail"]}):
-        host.keep_output(rules_command(version), _TOOL_TIMEOUT_S, str.strip)
-        host.keep_output(routes_command(version), _TOOL_TIMEOUT_S, partial(_abridged, _route))
+        keep_routes(host, version)
     for nic, at in located(host, nics):
         if nic["roce"]:
             host.keep_note(f"{at.port_folder}/gids", partial(_gids, host, at.port_folder))
         with attempt():
             _ = at.netdev  # records how it is found
+
+
+def keep_routes(host: Recorder, version: int) -> None:
+    host.keep_output(rules_command(version), _TOOL_TIMEOUT_S, str.strip)
+    host.keep_output(routes_command(version), _TOOL_TIMEOUT_S, partial(_abridged, _route))
 
 
 def keep_interfaces(host: Recorder) -> None:

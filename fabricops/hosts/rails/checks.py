@@ -39,7 +39,7 @@ def _way(gateway: str | None) -> str:
 
 @compares("address.planned", area=AREA, over=_each_planned)
 def address_planned(target: NicTarget) -> Iterator[Comparison | Outcome]:
-    """A NIC has the address that `addresses` gives it, and its packets leave by it and its gateway, also after a reboot.
+    """A NIC has its address from `addresses`, and its packets leave by it and its gateway, also after a reboot.
 
     Reads: `ip address`, `ip rule` and `ip route`; for the next boot, `netplan get` and NetworkManager's keyfiles.
 
@@ -57,7 +57,12 @@ def address_planned(target: NicTarget) -> Iterator[Comparison | Outcome]:
     if not target.active:  # it may have lost its address with its link, and `link.state` has the finding
         return
     address, stack = parse_prefix(planned.address), stacked_on(interfaces, str(name))
-    held = [(each, upper) for upper in stack for each in upper.addresses if each.bits == address.bits and not each.link_local]
+    held = [
+        (each, upper)
+        for upper in stack
+        for each in upper.addresses
+        if each.bits == address.bits and not each.link_local
+    ]
     holder = next((upper for each, upper in held if each == address), None)
     now = {ADDRESS: str(address) if holder else ", ".join(str(each) for each, _ in held) or None}
     if holder:
@@ -79,7 +84,10 @@ def address_planned(target: NicTarget) -> Iterator[Comparison | Outcome]:
 
 def _routes_now(target: NicTarget, address: Prefix, interface: Interface, gateway: str | None) -> str:
     """Towards the ends of its own rail, and where fabricops writes the routes, of the others too."""
-    sender, rails = sender_for(target.facts, target.host, address, interface), target.facts.memo(_ends_of_rails, target.fabric.name)
+    sender, rails = (
+        sender_for(target.facts, target.host, address, interface),
+        target.facts.memo(_ends_of_rails, target.fabric.name),
+    )
     crosses = gateway and target.fabric.addresses[target.end].managed
     others = [each for name, ends in rails.items() if crosses and name != target.nic.name for each in ends[:1]]
     for peer in (*rails[target.nic.name], *others):

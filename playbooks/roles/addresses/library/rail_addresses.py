@@ -18,7 +18,7 @@ from ansible.module_utils.nic_location import locate_here
 DOCUMENTATION = """
 module: rail_addresses
 short_description: Give NICs their addresses, routes and source rules
-description: Writes one file for each NIC, configures those interfaces alone, and undoes it all unless the gateways answer.
+description: Writes one file for each NIC, configures those interfaces alone, and undoes that if a gateway is silent.
 options:
   nics: {description: The role's `addresses_nics`., type: dict, default: {}}
   manager: {description: What keeps the addresses., type: str, choices: [auto, netplan, networkmanager], default: auto}
@@ -40,7 +40,9 @@ class Host:
         self._module = module
 
     def run(self, *argv: str, check: bool = True) -> str:
-        status, said, complaint = self._module.run_command(argv, environ_update={"LC_ALL": "C"}, handle_exceptions=False, expand_user_and_vars=False)
+        status, said, complaint = self._module.run_command(
+            argv, environ_update={"LC_ALL": "C"}, handle_exceptions=False, expand_user_and_vars=False
+        )
         if status and check:
             raise Failure(f"`{' '.join(argv)}` failed: {(complaint or said).strip()[-400:]}")
         return "" if status else str(said)
@@ -61,7 +63,9 @@ class Host:
         """Whether the NIC has its address, its rule and its table now."""
         family, table = f"-{rail.address.version}", str(rail.table)
         rules = self.ip(family, "rule", "show", "from", str(rail.address.ip), "table", table)
-        gateways = {each.get("gateway") for each in self.ip(family, "route", "show", "table", table, "dev", rail.interface)}
+        gateways = {
+            each.get("gateway") for each in self.ip(family, "route", "show", "table", table, "dev", rail.interface)
+        }
         return rail.address in self.addresses()[rail.interface] and bool(rules) and rail.gateway in gateways
 
     def manager_name(self, chosen: str) -> str:
@@ -99,7 +103,10 @@ def guard(host: Host, rails: list[Rail], starting: list[Rail], interrupt: bool) 
         if rail.interface in managing and rail in starting:
             raise Failure(f"{rail.name} is {rail.interface}, which carries the default route or this login")
         networks = [ipaddress.ip_network(route["to"]) for route in rail.routes if "table" not in route]
-        used = [*map(ipaddress.ip_interface, login[:1]), *(each for name in managing - ours for each in held.get(name, ()))]
+        used = [
+            *map(ipaddress.ip_interface, login[:1]),
+            *(each for name in managing - ours for each in held.get(name, ())),
+        ]
         for network in (rail.address.network, *networks):
             if clash := next((each for each in used if each.network.overlaps(network)), None):
                 raise Failure(f"{network}, which is for {rail.name}, overlaps {clash} of the management network")
@@ -117,7 +124,9 @@ def confirm(host: Host, rails: list[Rail], patience_s: int) -> None:
         ping = ("ping", "-c1", "-W1", "-I", str(rail.address.ip), str(rail.gateway))
         while not ((given := host.has(rail)) and (rail.gateway is None or host.run(*ping, check=False))):
             if time.monotonic() > deadline:
-                what = f"its gateway {rail.gateway} did not answer" if given else "its address and routes did not appear"
+                what = (
+                    f"its gateway {rail.gateway} did not answer" if given else "its address and routes did not appear"
+                )
                 raise Failure(f"{rail.name} was given {rail.address}, and {what} within {patience_s} s")
             time.sleep(0.2)
 
@@ -143,14 +152,24 @@ def restore(host: Host, before: dict[str, Any]) -> None:
 
 def by_hand(host: Host, rail: Rail, addresses: list[Any]) -> list[list[str]]:
     """The arguments of `ip` that give an interface what it has now."""
-    family, lines = f"-{rail.address.version}", [["address", "add", str(each), "dev", rail.interface] for each in addresses]
+    family, lines = (
+        f"-{rail.address.version}",
+        [["address", "add", str(each), "dev", rail.interface] for each in addresses],
+    )
     for route in host.ip(family, "route", "show", "table", "all", "dev", rail.interface):
         if route.get("protocol") != "kernel" and "type" not in route:
-            options = [str(word) for key in ("gateway", "table", "metric") if key in route for word in (key.replace("gateway", "via"), route[key])]
+            options = [
+                str(word)
+                for key in ("gateway", "table", "metric")
+                if key in route
+                for word in (key.replace("gateway", "via"), route[key])
+            ]
             lines.append([family, "route", "replace", route["dst"], *options, "dev", rail.interface])
     for rule in host.ip(family, "rule", "show"):
         if any(rule["src"] == str(each.ip) for each in addresses) and "table" in rule:
-            lines.append([family, "rule", "add", "from", rule["src"], "table", rule["table"], "priority", str(rule["priority"])])
+            lines.append(
+                [family, "rule", "add", "from", rule["src"], "table", rule["table"], "priority", str(rule["priority"])]
+            )
     return lines
 
 
@@ -183,12 +202,16 @@ def converge(module: AnsibleModule, host: Host) -> dict[str, Any]:
     wanted: dict[str, str | None] = {kind.path.format(rail.name): None for kind in MANAGERS.values() for rail in rails}
     own = {manager.path.format(rail.name): manager.text(rail) for rail in rails}
     files = {path: text for path, text in {**wanted, **own}.items() if read(path) != text}
-    starting = [rail for rail in rails if (options["now"] is None or rail.name in options["now"]) and not host.has(rail)]
+    starting = [
+        rail for rail in rails if (options["now"] is None or rail.name in options["now"]) and not host.has(rail)
+    ]
     if not files and not starting:
         return {"changed": False}
     guard(host, rails, starting, options["interrupt"])
     manager.vet(rails, files)
-    diff = [{"before_header": p, "after_header": p, "before": read(p) or "", "after": t or ""} for p, t in files.items()]
+    diff = [
+        {"before_header": p, "after_header": p, "before": read(p) or "", "after": t or ""} for p, t in files.items()
+    ]
     if not module.check_mode:
         before = remember(host, name, options["run"], list(files), starting)
         try:

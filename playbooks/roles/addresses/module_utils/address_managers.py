@@ -39,7 +39,7 @@ class Rail(NamedTuple):
 
     @property
     def routes(self) -> list[dict[str, Any]]:
-        """Its own table has its network and a way out. The main one leads programs that choose no source to the rail."""
+        """Its own table has its network and a way out. The main one serves programs that choose no source."""
         routes: list[dict[str, Any]] = [{"to": str(self.address.network), "scope": "link", "table": self.table}]
         if self.gateway:
             anywhere = "0.0.0.0/0" if self.address.version == 4 else "::/0"
@@ -134,7 +134,10 @@ class NetworkManager:
 
     @property
     def is_running(self) -> bool:
-        return bool(shutil.which("nmcli")) and self._run("nmcli", "-t", "-f", "RUNNING", "general", check=False) == "running\n"
+        return (
+            bool(shutil.which("nmcli"))
+            and self._run("nmcli", "-t", "-f", "RUNNING", "general", check=False) == "running\n"
+        )
 
     def text(self, rail: Rail) -> str:
         """The link-local address stays that of the MAC, so that the GIDs keep their places."""
@@ -158,7 +161,10 @@ class NetworkManager:
     def active(self, interface: str) -> str | None:
         """The profile in use, unless NetworkManager only watches what something else has set."""
         state = self._run("nmcli", "-g", "GENERAL.STATE", "device", "show", interface)
-        rows = (line.split(":") for line in self._run("nmcli", "-g", "UUID,DEVICE", "connection", "show", "--active").split())
+        rows = (
+            line.split(":")
+            for line in self._run("nmcli", "-g", "UUID,DEVICE", "connection", "show", "--active").split()
+        )
         return None if "externally" in state else next((row[0] for row in rows if row[-1] == interface), None)
 
     def activate(self, rails: list[Rail]) -> None:
