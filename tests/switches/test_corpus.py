@@ -86,7 +86,7 @@ def test_the_log_of_a_terminal_session_is_read_for_its_configuration(corpus, tmp
     session = "".join(replies).encode().decode("unicode_escape").replace("boot nxos", ports + "boot nxos")
     (tmp_path / "session.log").write_text(session, newline="\r\n")
     found = inspect_file(tmp_path / "session.log")
-    assert found.summary == {"platform": "nxos", "ports": 1, "lossless_ports": 0}
+    assert found.summary == {"platform": "nxos", "ports": 1, "lossless_ports": 0, "load_balancing": None}
     assert found.details["ports"]["Ethernet1/1"]["mtu"] == 9216
 
 
