@@ -24,7 +24,7 @@ from fabricops.system.documents import read_document
 from fabricops.system.files import write_atomically
 
 FORMAT_VERSION = 1
-LIGHT, FULL = "light", "full"
+LIGHT, FULL, ROUTED = "light", "full", "routed"
 
 
 def level_modules() -> dict[str, ModuleType]:

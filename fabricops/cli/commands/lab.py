@@ -22,7 +22,8 @@ def up(
         Path | None, typer.Option(metavar="DIR", help="The site to build. Default: this folder's, else an example.")
     ] = None,
     level: Annotated[
-        str | None, typer.Option(metavar="light|full|rdma", help="Default: full where this machine can, else light.")
+        str | None,
+        typer.Option(metavar="light|full|routed|rdma", help="Default: full where this machine can, else light."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="The lab's folder. Default: a temporary one.")

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from fabricops.deploy.switches import SwitchArea
+from fabricops.model.change import Change
 from fabricops.model.errors import FabricopsError
 from fabricops.switches.routing.balancing import BalancingGoal
 from fabricops.switches.routing.balancing_checks import AREA
@@ -13,7 +16,7 @@ class LoadBalancingArea(SwitchArea):
     name = AREA
     order = 65
 
-    def goal(self, target: SwitchTarget) -> BalancingGoal:
+    def goal(self, target: SwitchTarget, changes: Collection[Change]) -> BalancingGoal:
         goal = BalancingGoal.of(target)
         if goal is None:
             raise FabricopsError(f"intent no longer asks for load balancing on {target.switch.name}")

@@ -73,11 +73,11 @@ def run(patterns: Sequence[str], folder: Path | None, level: str | None, progres
     by_ground = defaultdict(list)
     for row in rows:
         by_ground[ground_of(row)].append(row)
-    if level is None and any(needed == FULL for _, needed in by_ground):
+    if level is None and any(needed != LIGHT for _, needed in by_ground):
         level = lifecycle.choose_level(progress.say)
     for (site, needed), own in by_ground.items():
-        if needed == FULL and level == LIGHT:
-            results += [Result(row, site, not_run="needs the full level") for row in own]
+        if needed != LIGHT and level == LIGHT:
+            results += [Result(row, site, not_run=f"needs the {needed} level") for row in own]
             continue
         done: list[Result] = []
         try:

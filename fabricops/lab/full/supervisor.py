@@ -32,6 +32,8 @@ _NOISE = 20
 
 
 class Supervisor:
+    host_kind = Host
+
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
         self._lock = threading.Lock()
@@ -50,7 +52,7 @@ class Supervisor:
         boot.bind("/proc/self/ns/net", "network")
         network.create_bridge()
         self._subnets = [Subnet(lab, tree, fabric) for fabric in lab.load("subnets")]
-        self._hosts = [Host(lab, tree, name, disks, self._bounce) for name in lab.booted]
+        self._hosts = [self.host_kind(lab, tree, name, disks, self._bounce) for name in lab.booted]
 
     def sync(self) -> None:
         damage = self._lab.load("damage")
@@ -142,13 +144,13 @@ class Supervisor:
         self.show_ports()
 
 
-def main(folder: str, control_descriptor: str, *ssh_descriptors: str) -> None:
+def main(folder: str, control_descriptor: str, *ssh_descriptors: str, kind: type[Supervisor] = Supervisor) -> None:
     if os.getpid() != 1:
         sys.exit("the lab's supervisor runs only as the first process of new namespaces")
     os.umask(0o022)
     control, *listeners = (socket.socket(fileno=int(number)) for number in (control_descriptor, *ssh_descriptors))
     try:
-        supervisor = Supervisor(Lab(Path(folder)))
+        supervisor = kind(Lab(Path(folder)))
     except (FabricopsError, OSError) as error:
         sys.exit(str(error))
     for seat, listener in enumerate(listeners, start=1):

@@ -16,7 +16,7 @@ from fabricops.lab.full.network import MAX_HOSTS
 from fabricops.lab.full.prerequisites import missing
 from fabricops.lab.handle import Lab
 from fabricops.lab.programs import LabError, wait_for
-from fabricops.lab.roottree import cached_tree, fastest_link_gbps, index_packages
+from fabricops.lab.roottree import RootTree, cached_tree, fastest_link_gbps, index_packages
 from fabricops.lab.supervision import sync
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Output
@@ -49,19 +49,24 @@ def adapt_intent(site: Site, say: Callable[[str], None]) -> None:
         say("The lab's copy of the intent manages the subnet managers, so that `apply` can set them up")
 
 
-def start(lab: Lab, say: Callable[[str], None]) -> dict[str, dict[str, Any]]:
+def start(
+    lab: Lab,
+    say: Callable[[str], None],
+    tree: RootTree | None = None,
+    supervisor: str = "fabricops.lab.full.supervisor",
+) -> dict[str, dict[str, Any]]:
     folders = len(lab.hosts) - len(lab.booted)
     say(f"Booting {len(lab.booted)} hosts" + (f"; the other {folders} are folders" if folders else ""))
     has_packages = (lab.shared / "packages").is_dir()
     if has_packages:
         index_packages(lab.shared / "packages")
-    lab.save("tree", str(cached_tree().folder))
+    lab.save("tree", str((tree or cached_tree()).folder))
     fabrics = [fabric for fabric in lab.site.fabrics.values() if fabric.kind == "infiniband"]
     lab.save("subnets", {each.name: _plan_subnet(lab, each) for each in fabrics if lab.laid[each.name]["cables"]})
     group = cgroups.lab_group(lab.record["id"])
     group.mkdir()
     in_group = ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', str(group)]
-    variables = supervision.start(lab, "fabricops.lab.full.supervisor", lab.booted, in_group)
+    variables = supervision.start(lab, supervisor, lab.booted, in_group)
     sync(lab)
     first_run = f"{IN_HOST}/after-dpkg" + (" && apt-get -qq update" if has_packages else "")
     with ThreadPoolExecutor(4) as pool:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from fabricops.lab.handle import Lab
+from fabricops.lab.handle import ROUTED, Lab
 from fabricops.lab.programs import LabError
 from fabricops.lab.switches.emulator import Emulator, Port, State, emulator_of
+from fabricops.lab.switches.frr import WithFrr
 from fabricops.system.locks import locked
 
 
@@ -37,7 +38,9 @@ def editing(lab: Lab, name: str) -> Iterator[State]:
 
 
 def log_in(lab: Lab, state: State) -> Emulator:
-    return emulator_of(state["platform"])(state, partial(ports_of, lab, state["name"], state["ports"]))
+    kind = emulator_of(state["platform"])
+    kind = type(kind.__name__, (WithFrr, kind), {}) if lab.level == ROUTED else kind
+    return kind(state, partial(ports_of, lab, state["name"], state["ports"]))
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 `rules` has, by the name of a port, the table for packets from its address. `routes` has that table's entries, each as
 [destination, gateway]. `interfaces` has those that are no port's, by name: their `kind` and `address`.
-A port may have `extra_addresses`, which it got before its own.
+A port may have `extra_addresses`, which it got before its own. `planned` names the ports whose address intent gives.
 """
 
 from __future__ import annotations
@@ -18,15 +18,21 @@ from fabricops.lab.machine.tree import Tree
 
 ORDER = 17
 _FIRST_TABLE = 100
+_MANAGER = "NetworkManager.service"
 _MANAGEMENT_NETWORK = ipaddress.ip_network("172.20.0.0/16")
 
 
 def equip(state: State, site: Any, node: Any) -> None:
     """Each RoCE rail gets an address if intent names no subnet, and a table of its own that leads to its gateway."""
-    state["rules"], state["routes"] = {}, {}
+    state["rules"], state["routes"], state["planned"] = {}, {}, []
     for table, (name, port) in enumerate(state["ports"].items(), start=_FIRST_TABLE):
         rail = node.type.nics[name].rail
-        if port["link_layer"] != "Ethernet" or rail is None:
+        if planned := site.fabrics[node.type.nics[name].fabric].addresses.get((node.name, name)):
+            state["planned"].append(name)
+            port["addresses"], state["rules"][name] = [planned.address], table
+            own = [str(ipaddress.ip_interface(planned.address).network), None]
+            state["routes"][name] = [own, ["default", planned.gateway]] if planned.gateway else [own]
+        if planned or port["link_layer"] != "Ethernet" or rail is None:
             continue
         port["addresses"] = port["addresses"] or [
             f"100.{64 + rail % 64}.{state['index'] >> 8}.{state['index'] & 255}/16"
@@ -53,10 +59,24 @@ def write(state: State, tree: Tree) -> None:
         return
     ports = {name: port for name, port in driven_ports(state).items() if port["netdev"]}
     answer(tree, "ip -details -json address show", json.dumps(_interfaces(state, ports)))
+    for name in (name for name in state.get("planned", ()) if name in ports and ports[name]["addresses"]):
+        tree.file(f"/etc/NetworkManager/system-connections/{name}.nmconnection", _keyfile(state, name))
+        tree.link(f"/etc/systemd/system/multi-user.target.wants/{_MANAGER}", f"/lib/systemd/system/{_MANAGER}")
     for version in (4, 6):
         own = {name: port for name, port in ports.items() if _version(port) == version}
         answer(tree, f"ip -{version} -json rule show", json.dumps(_rules(state, own)))
         answer(tree, f"ip -{version} -json route show table all", json.dumps(_routes(state, own, version)))
+
+
+def _keyfile(state: State, name: str) -> str:
+    """What gives a port its address and its routes again after a reboot."""
+    port, table = state["ports"][name], state["rules"].get(name)
+    lines = ["[connection]", f"id={name}", f"interface-name={port['netdev']}", f"[ipv{_version(port)}]"]
+    lines += ["method=manual", f"address1={port['addresses'][0]}", f"route-table={table}"]
+    lines += [f"gateway={gateway}" for _, gateway in state["routes"][name] if gateway]
+    return "\n".join(
+        [*lines, f"routing-rule1=priority 1000 from {port['addresses'][0].partition('/')[0]} table {table}"]
+    )
 
 
 def _version(port: State) -> int | None:
