@@ -52,7 +52,7 @@ def path_lossless(target: FabricTarget) -> Iterator[Outcome]:
     """On every cabled shortest path between the nodes, each port keeps the job's traffic in its class.
 
     Reads: the running QoS of each NIC and of each switch port on the way: trust, the priority and queue of the
-    fabric's DSCP, PFC, ECN and the MTU. Paths come from the cabling in intent; routing is not checked.
+    fabric's DSCP, PFC, ECN and the MTU. Paths come from the cabling in intent; `route.reach` follows the routes.
 
     Why: one port that ignores the DSCP, lacks PFC or has a small MTU drops packets under load, and a collective runs
     at the pace of its slowest flow. A NIC or switch that is not managed is judged too.

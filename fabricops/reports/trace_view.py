@@ -28,7 +28,13 @@ Hop = Mapping[str, Any]
 def trace_lines(trace: Mapping[str, Any], colour: bool) -> Iterator[str]:
     carried = f"SL {trace['sl']}" if trace["tos"] is None else f"NCCL_IB_TC={trace['tos']}, DSCP {trace['dscp']}"
     yield f"{trace['from']} to {trace['to']} on {trace['fabric']}: {carried}"
-    yield f"{wording.counted(trace['paths'], 'shortest path')} in the cabling. Routing is not checked."
+    cabled = f"{wording.counted(trace['paths'], 'shortest path')} in the cabling."
+    if trace["routing_checked"]:
+        routed = trace["routed_paths"]
+        yield f"{cabled} The routes {'could be followed only in part' if routed is None else f'take {routed} to the end'}."
+        yield from ("", *map(str.rstrip, wording.aligned(list(_next_hops(trace["next_hops"])))))
+    else:
+        yield f"{cabled} Routing is not checked."
     yield ""
     columns = {} if trace["tos"] is None else _ROCE_COLUMNS
     rows = list(_rows(trace["hops"], columns))
@@ -41,6 +47,17 @@ def trace_lines(trace: Mapping[str, Any], colour: bool) -> Iterator[str]:
     if first := trace["first_break"]:
         yield f"The chain first breaks at hop {first['hop']}, {first['device']}:{first['port']}."
         yield ""
+
+
+def _next_hops(steps: list[Hop]) -> Iterator[list[str]]:
+    """Switches of one hop that do the same share a row."""
+    alike = defaultdict(list)
+    for step in steps:
+        onward = step["remark"] or compress(step["ports"])
+        alike[step["to"], str(step["hop"]), step["vrf"], step["route"] or "-", onward].append(step["device"])
+    yield ["To", "Hop", "Device", "VRF", "Route", "Next hops"]
+    for (to, hop, *rest), devices in alike.items():
+        yield [to, hop, compress(devices), *rest]
 
 
 def _rows(hops: list[Hop], columns: Mapping[str, str]) -> Iterator[tuple[list[str], Hop]]:

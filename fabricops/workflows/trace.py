@@ -21,6 +21,7 @@ from fabricops.model.facts import FabricTarget, Facts, each_fabric
 from fabricops.model.finding import Outcome, Report, Status, Subject, passed
 from fabricops.model.scope import PREFLIGHT
 from fabricops.model.snapshot import Snapshot
+from fabricops.switches.routing.tracing import Followed, follow
 from fabricops.workflows.workspace import Workspace
 
 # What decides whether the cabled path is there, and on InfiniBand what it does with the class.
@@ -34,6 +35,9 @@ _OF_ITS_COUNTERS = [
     *("switch.discards", "switch.watchdog", "switch.pauses", "switch.errors"),
 ]
 _OF_A_SUBNET = ("subnet.readable", "sm.master", "sm.sl2vl", "sm.vl-arbitration", "partition.job", "partition.keys")
+_OF_ADDRESSES = ("address.gateway", "address.planned", "route.source")
+# What may explain why the next hops lead nowhere.
+_OF_BGP = ("bgp.session", "bgp.as-number")
 _VALUES = ("trust", "priority", "queue", "pfc", "ecn", "mtu")
 
 
@@ -55,7 +59,11 @@ def trace(
     facts = Facts(site, scope, snapshot, _baseline(workspace, snapshot))
     tos = fabric.qos.tos if tos is None and fabric.qos else tos
     dscp = None if tos is None else tos >> 2
-    report = _judge(facts, path, dscp, keep_all)
+    nics = ([each.end for each in path.crossings if each.end.device == node] for node in (path.sender, path.receiver))
+    followed = follow(facts, fabric, *nics)
+    if followed and followed.whole and not followed.faults:
+        path = path._replace(crossings=[each for each in path.crossings if _is_taken(path, each, followed)])
+    report = _judge(facts, path, dscp, keep_all, followed)
     hops = [_hop(facts, path, crossing, dscp, report) for crossing in path.crossings]
     level = intended_settings(site, scope, site.nodes[path.sender]).get("NCCL_IB_SL", "0")
     about = {
@@ -66,11 +74,19 @@ def trace(
         "dscp": dscp,
         "sl": int(level) if tos is None else None,
         "paths": path.paths,
-        "routing_checked": False,
+        "routing_checked": followed is not None,
+        "routed_paths": followed.paths if followed and followed.whole else None,
+        "next_hops": followed.next_hops if followed else [],
         "first_break": next((hop for hop in hops if hop["status"] == Status.FAIL), None),
         "hops": hops,
     }
     return report._replace(extra={"trace": about})
+
+
+def _is_taken(path: Route, crossing: Crossing, followed: Followed) -> bool:
+    cable = path.fabric.cable_at[crossing.end]
+    leaving = crossing.end if crossing.direction == "out" else cable.other(crossing.end)
+    return leaving.device == path.sender or leaving in followed.exits
 
 
 def _baseline(workspace: Workspace, snapshot: Snapshot) -> Snapshot | None:
@@ -88,7 +104,7 @@ def _baseline(workspace: Workspace, snapshot: Snapshot) -> Snapshot | None:
     return baseline
 
 
-def _judge(facts: Facts, path: Route, dscp: int | None, keep_all: bool) -> Report:
+def _judge(facts: Facts, path: Route, dscp: int | None, keep_all: bool, followed: Followed | None) -> Report:
     ends = list(dict.fromkeys(each.end for each in path.crossings))
 
     @check("path.lossless", over=lambda facts: [FabricTarget(facts, path.fabric)])
@@ -99,7 +115,11 @@ def _judge(facts: Facts, path: Route, dscp: int | None, keep_all: bool) -> Repor
                     yield outcome._replace(subject=Subject(path.fabric.name, *end))
 
     patterns = [*_OF_THE_PATH, *_OF_ITS_COUNTERS, *(_OF_A_SUBNET if dscp is None else ())]
+    patterns += [*_OF_ADDRESSES, *(_OF_BGP if followed and followed.faults else ())] if followed else []
     checks = [each for each in built_in_checks() if any(fnmatchcase(each.id, pattern) for pattern in patterns)]
+    if followed:
+        faults = followed.faults or [passed()]
+        checks.append(check("route.reach", over=at_each_port.over)(lambda target: faults))
     report = judge(facts, keep_all=True, checks=[*checks, at_each_port, partition_shared._replace(over=each_fabric)])
     on_path = {(None, None), *ends, *((end.device, None) for end in ends)}
     kept = Report.of([each for each in report.findings if each.subject[1:] in on_path], report.time)

@@ -39,7 +39,7 @@ def plans(site: Site) -> dict[str, Plan]:
                 found[b.device].addresses[b.port] = f"{planned.gateway}/{planned.address.partition('/')[2]}"
             elif a.device in found:
                 numbered = "sonic" in (site.switches[a.device].platform, site.switches[b.device].platform)
-                pair = next(pairs)
+                pair = list(next(pairs))
                 for side, (own, far) in enumerate(((a, b), (b, a))):
                     found[own.device].peers[own.port] = (
                         str(pair[1 - side]) if numbered else own.port,
