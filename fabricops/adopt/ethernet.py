@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from fabricops.adopt.host_ports import HostPort, known
 from fabricops.adopt.networks import ETHERNET_PORT
 from fabricops.adopt.port_names import completed
+from fabricops.adopt.routing import drafted_addresses, usual_routing
 from fabricops.adopt.survey import Outlier, SeenFabric, Survey, commonest, legal_name
 from fabricops.crosschecks.lldp import Neighbourhood
 from fabricops.hosts.vendors.port import RocePort
@@ -19,6 +20,7 @@ from fabricops.intent.sections.ethernet import build_qos
 from fabricops.model.hostlist import compress, natural_key
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.switch import Switch
+from fabricops.model.site import Site
 from fabricops.model.snapshot import Snapshot
 from fabricops.switches.platform import platform_named, platform_names
 from fabricops.switches.qos.adoption import described_qos
@@ -66,7 +68,13 @@ def add_ethernet(
     fabric.unobservable = {end for end, link in heard.links.items() if link.up}
     running = {name: found for name, state in states.items() if (found := known(partial(getattr, state, "running")))}
     sections = usual_settings(survey, fabric, running, {end: linked[end] for end in sorted(members)})
-    fabric.sections = lambda site: (sections, [])
+
+    def with_addresses(site: Site) -> tuple[dict[str, Any], list[str]]:
+        own = {end: linked[end] for end in members}
+        addresses, remarks = drafted_addresses(fabric, running, own, site) if "routing" in sections else ({}, [])
+        return sections | addresses, remarks
+
+    fabric.sections = with_addresses
     survey.fabrics.append(fabric)
     return members
 
@@ -119,9 +127,9 @@ def _cables(
 def usual_settings(
     survey: Survey, fabric: SeenFabric, running: Mapping[str, Configuration], ports: Mapping[End, HostPort]
 ) -> dict[str, Any]:
-    """The fabric's `mtu` and `qos`, as most of it runs them. What departs from them becomes an outlier."""
+    """The fabric's `routing`, `mtu` and `qos`, as most of it runs them. What departs from them becomes an outlier."""
     nics = {end: port_at(port.at) for end, port in ports.items()}
-    sections: dict[str, Any] = {}
+    sections = usual_routing(survey, fabric, running)
     if mtus := {end: mtu for end, nic in nics.items() if (mtu := known(partial(getattr, nic, "mtu")))}:
         usual = sections["mtu"] = commonest(sorted(mtus.values(), reverse=True))
         odd = (end for end in mtus if mtus[end] != usual)

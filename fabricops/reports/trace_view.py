@@ -31,7 +31,7 @@ def trace_lines(trace: Mapping[str, Any], colour: bool) -> Iterator[str]:
     cabled = f"{wording.counted(trace['paths'], 'shortest path')} in the cabling."
     if trace["routing_checked"]:
         routed = trace["routed_paths"]
-        yield f"{cabled} The routes {'could be followed only in part' if routed is None else f'take {routed} to the end'}."
+        yield f"{cabled} The routes {'were followed in part' if routed is None else f'take {routed} to the end'}."
         yield from ("", *map(str.rstrip, wording.aligned(list(_next_hops(trace["next_hops"])))))
     else:
         yield f"{cabled} Routing is not checked."

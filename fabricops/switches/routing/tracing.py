@@ -26,7 +26,7 @@ class Followed(NamedTuple):
 
 
 def follow(facts: Facts, fabric: Fabric, senders: Collection[End], receivers: Collection[End]) -> Followed | None:
-    """None where no routes were read. Rails in different VRFs are not meant to meet, unless they alone are asked for."""
+    """None where no routes were read. Rails in different VRFs need not meet, unless they alone are asked for."""
     if fabric.kind != "roce" or not facts.memo(is_routed, fabric.name):
         return None
     forwarding = facts.memo(Forwarding, fabric.name)
@@ -44,8 +44,13 @@ def follow(facts: Facts, fabric: Fabric, senders: Collection[End], receivers: Co
                 faults.append(_fault(fabric, start, end, step))
     listed = [
         {
-            "hop": step.depth, "device": switch, "vrf": vrf, "to": str(nic), "route": step.route,
-            "ports": list(step.ports), "remark": step.fault or step.remark,
+            "hop": step.depth,
+            "device": switch,
+            "vrf": vrf,
+            "to": str(nic),
+            "route": step.route,
+            "ports": list(step.ports),
+            "remark": step.fault or step.remark,
         }
         for ((switch, vrf), nic), step in sorted(
             steps.items(), key=lambda each: (each[0][1], each[1].depth, each[0][0])

@@ -1,0 +1,5 @@
+---
+- name: Converge
+  hosts: all
+  gather_facts: false
+  roles: [addresses]
