@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from fabricops.lab.switches.emulator import SECRET, State
 from fabricops.model.site import Site
 
-_LINKS = ipaddress.ip_network("198.19.0.0/16")
+_LINKS = ipaddress.IPv4Network("198.19.0.0/16")
 _FIRST_LEAF, _FIRST_TIER = 4200000101, 4200000001
 
 

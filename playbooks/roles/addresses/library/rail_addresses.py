@@ -41,7 +41,7 @@ class Host:
 
     def run(self, *argv: str, check: bool = True) -> str:
         status, said, complaint = self._module.run_command(
-            argv, environ_update={"LC_ALL": "C"}, handle_exceptions=False, expand_user_and_vars=False
+            list(argv), environ_update={"LC_ALL": "C"}, handle_exceptions=False, expand_user_and_vars=False
         )
         if status and check:
             raise Failure(f"`{' '.join(argv)}` failed: {(complaint or said).strip()[-400:]}")
