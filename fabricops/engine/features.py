@@ -30,6 +30,7 @@ FEATURES = (
     Feature("hosts.pcie", on_node=True),
     Feature("hosts.gpus", on_node=True),
     Feature("hosts.ip", on_node=True),
+    Feature("hosts.subnet", on_node=True),
     Feature("hosts.rails", renders="rendering"),
     Feature("hosts.driver", on_node=True),
     Feature("hosts.firmware"),
