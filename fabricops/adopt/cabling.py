@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
-from fabricops.adopt import rules
+from fabricops.adopt import repeats, rules
 from fabricops.adopt.patterns import Board, Grade
 from fabricops.adopt.survey import Outlier, SeenFabric, commonest
 from fabricops.model.hostlist import compress, natural_key
@@ -20,7 +21,7 @@ _FEW = 2
 
 
 class Cabling:
-    """`planned` is every cable that intent will have: those of `patterns`, and those of `sheet`."""
+    """`planned` is every cable that intent will have: those of `patterns`, of `overrides` and of `sheet`."""
 
     def __init__(self, fabric: SeenFabric, unnamed: Collection[str], names: Collection[str]) -> None:
         self.fabric = fabric
@@ -37,11 +38,17 @@ class Cabling:
         cables = [self._numbered(self._upward(cable)) for cable in known]
         board = Board(cables, {self._number(end) for end in fixed}, unnamed)
         self.patterns = rules.infer(board, fabric.chips)
+        if repeated := rules.repeated_departures(board, self.patterns):
+            board = Board(cables, {*board.fixed, *repeated}, unnamed)
+            self.patterns = rules.infer(board, fabric.chips)
         self.gaps = [] if fabric.seen is None else rules.fill_gaps(board, self.patterns, names)
         self.absent = {gap.name: gap.before for gap in self.gaps if gap.name}
         self.sheet = [self._named(cable) for cable in rules.unexplained(board, cables)]
-        self.ruled = [self._named(cable) for pattern in self.patterns for cable in pattern.cables]
-        self.planned = [*self.ruled, *self.sheet]
+        ruled = [cable for pattern in self.patterns for cable in pattern.cables]
+        self.overrides = [self._named(cable) for cable in rules.overriding(board, cables, ruled, fabric.chips)]
+        taken = {cable.b for cable in self.overrides}
+        self.ruled = [cable for cable in map(self._named, ruled) if cable.a not in taken and cable.b not in taken]
+        self.planned = [*self.ruled, *self.overrides, *self.sheet]
 
     @cached_property
     def grade(self) -> Grade:
@@ -55,6 +62,16 @@ class Cabling:
         """How many of the cables that were seen, or else given, come from rules."""
         ruled = {frozenset(cable[:2]) for cable in self.ruled}
         return sum(frozenset(cable[:2]) in ruled for cable in self.found)
+
+    @cached_property
+    def entries(self) -> list[dict[str, Any]]:
+        """The rules and overrides, as intent writes them."""
+        entries = repeats.written(self.patterns, self.grade)
+        for cable in self.overrides:
+            grades = zip(("rate_gbps", "cable_length_m"), cable[2:], self.grade, strict=True)
+            own = {key: value for key, value, usual in grades if value and value != usual}
+            entries.append({"cable": {"a": str(cable.a), "b": str(cable.b), "override": True, **own}})
+        return entries
 
     @property
     def found(self) -> list[Cable]:
@@ -71,7 +88,8 @@ class Cabling:
                 steps = tiers(network.capacity, [min(part, key=natural_key)])
                 sides = [[name for name in steps if steps[name] % 2 == side] for side in (1, 0)]
                 tier |= tiers(network.capacity, sides[len(sides[1]) > len(sides[0])])
-        return {name.partition("/")[0]: level for name, level in tier.items()}
+        highest_first = sorted(tier, key=lambda name: -tier[name])  # a director has the tier of its line chips
+        return {name.partition("/")[0]: tier[name] for name in highest_first}
 
     def role(self, switch: str) -> str:
         return _ROLES.get(self._tier.get(self.absent.get(switch, switch), 1), "core")
@@ -135,7 +153,8 @@ class Cabling:
             if name:
                 nodes = {cable.a.device for cable in self.ruled if cable.b.device == name} - self.fabric.chips
                 lack = f"; {compress(nodes)} lack a rail" if nodes else ""
-                yield "absent-switch", name, f"not seen between {before} and {after}: {where}{lack}. Declared absent"
+                guess = f"may be missing between {before} and {after}"
+                yield "absent-switch", name, f"{guess}: {where}{lack}. Declared absent"
             else:
                 yield "absent-switch", f"after {before}", f"{where}, as if for a switch between it and {after}"
 
@@ -168,7 +187,15 @@ class Cabling:
             yield "unnamed-port", str(cable.a), verdict.observed
         elif verdict.kind is Kind.MISSING:
             kind = "missing-uplink" if self._is_switch(cable.a) else "missing-cable"
-            yield kind, str(cable.a), f"{verdict.observed}: {verdict.instruction}"
+            yield kind, str(cable.a), self._worded(verdict)
         elif verdict.kind is not Kind.UNOBSERVABLE:
             kind = "crossed-cable" if verdict.kind is Kind.CROSSED else "miscabled"
-            yield kind, str(cable.a), verdict.instruction
+            yield kind, str(cable.a), self._worded(verdict)
+
+    def _worded(self, verdict: Verdict) -> str:
+        """A sheet gives orders. A rule is only our guess at the design."""
+        missing = verdict.kind is Kind.MISSING
+        if verdict.cable.a in self._as_given.planned:
+            return f"{verdict.observed}: {verdict.instruction}" if missing else verdict.instruction
+        guess = f"the cables around it suggest {verdict.cable.b}"
+        return f"{verdict.observed}, but {guess}. If that is the design, {verdict.instruction}"

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import yaml
 
-from fabricops.adopt import rules
 from fabricops.adopt.cabling import Cabling
 from fabricops.adopt.identities import identities_text
 from fabricops.adopt.node_types import NodeTypes, hostlist_parts, packed, settled_nics, short_hostlists
 from fabricops.adopt.port_names import port_keys
+from fabricops.adopt.repeats import Repeated
 from fabricops.adopt.survey import Outlier, Survey, bare_site
 from fabricops.model.hostlist import compress, natural_key
 from fabricops.model.sections.cabling import End
+from fabricops.topology.network import oversubscription
 from fabricops.topology.sheets import cable_sheet
 
 _HEAD = "# Drafted by `fabricops import`. Sections that are not managed are checked, and never changed.\n"
 _ROLES = ("leaf", "spine", "core")
-_HOSTLISTS = ("nodes", "leaves", "lower", "upper", "full", "limited", "port_names", "roots")
+_HOSTLISTS = ("nodes", "leaves", "leaf", "lower", "upper", "full", "limited", "port_names", "roots")
 _LINE = 120
 
 
@@ -60,7 +62,7 @@ class Drafted:
             "node_types": len(types.entries),
             "switches": sum(len(fabric.switches) for fabric in survey.fabrics),
             "cables": sum(len(cabling.found) for cabling in cablings),
-            "rules": sum(len(cabling.patterns) for cabling in cablings),
+            "rules": sum(len(cabling.entries) - len(cabling.overrides) for cabling in cablings),
             "cables_from_rules": sum(cabling.explained for cabling in cablings),
             "cables_in_sheets": sum(len(cabling.sheet) for cabling in cablings),
         }
@@ -69,7 +71,7 @@ class Drafted:
         fabric, (rate, length) = cabling.fabric, cabling.grade
         sections, remarks = fabric.sections(self._site)
         self.remarks += remarks
-        entries = [rules.written(pattern, cabling.grade) for pattern in cabling.patterns]
+        entries = list(cabling.entries)
         if cabling.sheet:
             name = f"{fabric.name}-cables.csv"
             self.files[name] = cable_sheet(
@@ -80,8 +82,24 @@ class Drafted:
                 for cable in cabling.sheet
             )
             entries.append({"file": name})
-        shape = {"rate_gbps": rate, "cable_length_m": length, "switches": _switches(cabling), "cabling": entries}
+        shape: dict[str, Any] = {
+            "rate_gbps": rate,
+            "cable_length_m": length,
+            "max_oversubscription": _oversubscription(cabling),
+        }
+        shape |= {"switches": _switches(cabling), "cabling": entries}
         return {"kind": fabric.kind} | {key: value for key, value in shape.items() if value} | sections
+
+
+def _oversubscription(cabling: Cabling) -> float | None:
+    """That of the worst leaf with every planned cable in place, rounded up. None where a leaf has no uplink."""
+    rate = cabling.grade[0]
+    cables = (cable for cable in cabling.planned if cabling.absent.keys().isdisjoint((cable.a.device, cable.b.device)))
+    leaves = {name for name in cabling.fabric.switches if cabling.role(name) == "leaf"}
+    rated = (cable._replace(rate_gbps=cable.rate_gbps or rate) for cable in cables)
+    ratios = oversubscription(rated, cabling.fabric.switches, leaves)
+    worst = max(ratios.values(), default=math.inf)
+    return None if worst == math.inf else max(1, math.ceil(round(worst * 100, 6)) / 100)
 
 
 def _switches(cabling: Cabling) -> dict[str, Any]:
@@ -135,9 +153,10 @@ def _lines(key: str, value: Any, indent: str) -> Iterator[str]:
         for inner, each in value.items():
             yield from _lines(inner, each, indent + "  ")
     elif len(line) > _LINE and key in _HOSTLISTS:
-        items = [part for each in (value if type(value) is list else [value]) for part in _parts(each)]
         yield f"{indent}{key}: ["
-        yield from (f"{indent}  {text}," for text in packed([_flow(item) for item in items], ", "))
+        for group in value.parts if isinstance(value, Repeated) else [value if type(value) is list else [value]]:
+            items = [part for each in group for part in _parts(each)]
+            yield from (f"{indent}  {text}," for text in packed([_flow(item) for item in items], ", "))
         yield f"{indent}  ]"
     else:
         yield line

@@ -1,7 +1,8 @@
 """Fitting one cabling rule to the cables that were seen.
 
 Every rule repeats one row: a device's own ports go to fixed switches, at ports that move on from row to row. A rule
-is accepted on the majority's word, so it also plans the cables that are missing or astray.
+is accepted on the majority's word, so it also plans the cables that are missing or astray. Cables that depart from it
+in an orderly way, as a mirror image does, are no faults: they are left for a rule of their own.
 """
 
 from __future__ import annotations
@@ -19,6 +20,8 @@ from fabricops.model.sections.cabling import Cable, End
 RAILS, HOSTS, UPLINKS = "rails", "hosts", "uplinks"
 _FEWEST_CABLES = 4
 _AGREEMENT = 0.7
+# One swap misplaces two cables. So many that depart alike are a design.
+_ORDERLY = 3
 
 Grade = tuple[float | None, float | None]
 """A cable's rate and length."""
@@ -34,13 +37,22 @@ class Column(NamedTuple):
 
 @dataclass
 class Pattern:
-    """`rows` has each device by its first port at the switches, which are `stride` apart. Ports are logical numbers."""
+    """`rows` has each device by its first port at the switches, which are `stride` apart. Ports are logical numbers.
+
+    `links` is how many ports of each switch a row takes.
+    """
 
     kind: str
     columns: list[Column]
+    links: int
     stride: int
     rows: dict[int, str]
     grade: Grade = (None, None)
+
+    @property
+    def mirrored(self) -> bool:
+        """Whether parallel cables count up at one end, and down at the other."""
+        return self.columns[0].offset > 0
 
     def row(self, device: str, first: int) -> list[Cable]:
         return [
@@ -56,7 +68,7 @@ class Pattern:
 class Board:
     """The cables to be explained, each with its lower end as `a`, and the ports that rules have claimed so far.
 
-    `fixed` ports have their cables from a plan, which no majority overrules. `unnamed` devices join no rule.
+    No majority overrules the cables of `fixed` ports, such as those of a plan. `unnamed` devices join no rule.
     """
 
     def __init__(self, cables: Iterable[Cable], fixed: Collection[End], unnamed: Collection[str]) -> None:
@@ -102,26 +114,101 @@ class Board:
         return sorted(found, key=natural_key)
 
 
-def fit(board: Board, kind: str, columns: Sequence[Column], stride: int, devices: Iterable[str]) -> Pattern | None:
+def fit(board: Board, kind: str, columns: Sequence[Column], links: int, devices: Iterable[str]) -> Pattern | None:
     """The rule with these columns, or with those of them that agree, for the devices that follow it."""
-    pattern = Pattern(kind, list(columns), stride, {})
     devices = list(devices)
+    pattern = Pattern(kind, list(columns) if kind == HOSTS else _in_step(board, columns, devices), links, links, {})
     pattern.rows = _places(board, pattern, devices)
+    designed = _rows_of_another_design(board, pattern)
+    pattern.rows = {first: device for first, device in pattern.rows.items() if device not in designed}
     right = _right(board, pattern)
     if not right:
         return None
     pattern.grade = commonest((cable.rate_gbps, cable.length_m) for cable in right)
     if kind != HOSTS:
         votes = Counter(cable.b.device for cable in right if (cable.rate_gbps, cable.length_m) == pattern.grade)
-        agreeing = [column for column in columns if 2 * votes[column.switch] >= len(pattern.rows) * stride]
-        if len(agreeing) < len(columns):
-            return fit(board, kind, agreeing, stride, devices) if len(agreeing) > (kind == RAILS) else None
+        agreeing = {switch for switch in votes if 2 * votes[switch] >= len(pattern.rows) * links}
+        agreeing -= _columns_of_another_design(board, pattern)
+        kept = [column for column in pattern.columns if column.switch in agreeing]
+        if len(kept) <= (kind == RAILS):
+            return None
+        if len(kept) < len(pattern.columns):
+            return fit(board, kind, kept, links, devices)
     pattern.rows = dict(sorted(_followers(board, pattern)))
     explained, whole = len(_right(board, pattern)), len(_whole_rows(board, pattern))
-    if explained < max(_FEWEST_CABLES, _AGREEMENT * len(pattern.rows) * len(columns)):
+    if explained < max(_FEWEST_CABLES, _AGREEMENT * len(pattern.rows) * len(pattern.columns)):
         return None
     # Hosts have few cables each, so chance alone can make some of them fit.
     return pattern if kind == UPLINKS or 2 * whole >= len(pattern.rows) else None
+
+
+def _first(board: Board, device: str, column: Column) -> int | None:
+    """The place that one cable gives its row, if it leads to the column's switch."""
+    cable = board.left[device].get(column.port)
+    return int(cable.b.port) - column.offset if cable and cable.b.device == column.switch else None
+
+
+def _in_step(board: Board, columns: Sequence[Column], devices: Sequence[str]) -> list[Column]:
+    """The columns whose switches have the devices at the same ports as the most typical switch has."""
+    places: dict[str, set[tuple[str, int]]] = {column.switch: set() for column in columns}
+    for column in columns:
+        places[column.switch] |= {(name, first) for name in devices if (first := _first(board, name, column))}
+    votes = Counter(place for own in places.values() for place in own)
+    typical = max(places.values(), key=lambda own: sum(votes[place] for place in own))
+    known = {name for name, _ in typical}
+    kept = {switch for switch, own in places.items() if 2 * len(own & typical) >= len({n for n, _ in own} & known)}
+    return [column for column in columns if column.switch in kept]
+
+
+def _is_design(moves: Collection[tuple[int, int]], size: int) -> bool:
+    """Whether cables that are not at their planned ports are too many, or too orderly, to be mistakes.
+
+    Each move is a planned and an actual port, of `size` in all. In a mirror image their sum is fixed, and in a shift
+    their difference.
+    """
+    alike = Counter(way for planned, actual in moves for way in (("sum", planned + actual), ("by", actual - planned)))
+    return len(moves) >= _ORDERLY and (4 * len(moves) > size or max(alike.values()) >= _ORDERLY)
+
+
+def _rows_of_another_design(board: Board, pattern: Pattern) -> set[str]:
+    """Those that depart from the pattern in an orderly way, or in the same way as others."""
+    designed = set()
+    twins: dict[frozenset[tuple[str, str]], list[str]] = defaultdict(list)
+    position = {column.switch: at // pattern.links for at, column in enumerate(pattern.columns)}
+    for first, device in pattern.rows.items():
+        row = pattern.row(device, first)
+        astray = [(cable, seen) for cable in row if (seen := board.peer.get(cable.a, cable.b)) != cable.b]
+        elsewhere = frozenset((cable.a.port, seen.device) for cable, seen in astray if seen.device != cable.b.device)
+        if pattern.kind == HOSTS:
+            moves = {(int(cable.b.port), int(seen.port)) for cable, seen in astray if seen.device == cable.b.device}
+            twins[frozenset((str(planned - first), str(actual - first)) for planned, actual in moves)].append(device)
+            designed |= {device} if _is_design(moves, len(row)) else set()
+            continue
+        twins[elsewhere].append(device)
+        moves = {(position[cable.b.device], position.get(seen.device, -1)) for cable, seen in astray}
+        # A host whose NICs are all on each other's rails is no design: it slows every job.
+        if pattern.kind == UPLINKS and (_is_design(moves, len(position)) or 2 * len(astray) > len(row)):
+            designed.add(device)
+    for way, devices in twins.items():
+        if way and len(devices) >= (2 if pattern.kind == UPLINKS or len(way) >= _ORDERLY else _ORDERLY):
+            designed.update(devices)
+    return designed
+
+
+def _columns_of_another_design(board: Board, pattern: Pattern) -> set[str]:
+    """The switches whose ports depart from the pattern in an orderly way, or in the same way as others'."""
+    moves: dict[str, set[tuple[int, int]]] = defaultdict(set)
+    for first, device in pattern.rows.items():
+        for column in pattern.columns:
+            actual = _first(board, device, column)
+            if actual is not None and not 0 <= actual + column.offset - first < pattern.links:  # not merely crossed
+                moves[column.switch].add((first // pattern.links, actual // pattern.links))
+    twins = Counter(frozenset(own) for own in moves.values())
+    return {
+        switch
+        for switch, own in moves.items()
+        if _is_design(own, len(pattern.rows)) or (len(own) > 1 and twins[frozenset(own)] > 1)
+    }
 
 
 def _right(board: Board, pattern: Pattern) -> list[Cable]:
@@ -152,7 +239,7 @@ def _places(board: Board, pattern: Pattern, devices: Iterable[str]) -> dict[int,
     phases: Counter[int] = Counter()
     origins: Counter[int] = Counter()
     for votes, first, origin, _ in options:
-        phases[first % pattern.stride] += votes
+        phases[first % pattern.stride] += votes**2  # rows that fit count for more than many that half fit
         origins[origin] += votes
     phase = max(phases, key=phases.__getitem__, default=0)
     rows: dict[int, str] = {}

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
-from fabricops.adopt.patterns import HOSTS, RAILS, UPLINKS, Board, Column, Grade, Pattern, fit, runs
+from fabricops.adopt.patterns import HOSTS, RAILS, UPLINKS, Board, Column, Pattern, fit, runs
 from fabricops.adopt.survey import commonest, stem
-from fabricops.model.hostlist import compress, natural_key
+from fabricops.model.hostlist import natural_key
 from fabricops.model.sections.cabling import Cable, End
+from fabricops.topology.cabling import peers
 
+EVENLY_SPACED = 3
+"""So many ports at one wide step are no chance."""
 _LONGEST_GAP = 12
 
 
@@ -31,9 +35,23 @@ def infer(board: Board, switches: Collection[str]) -> list[Pattern]:
     hosts = [name for name in board.left if name not in switches]
     lowers = [name for name in board.left if name in switches]
     patterns = [*_by_kinship(board, hosts, RAILS), *_by_leaf(board, hosts), *_by_kinship(board, lowers, UPLINKS)]
+    _add_lone_rails(patterns)
     order = (RAILS, HOSTS, UPLINKS)
-    parts = [part for pattern in patterns for part in _without_long_gaps(pattern)]
+    parts = [part for pattern in patterns for part in _without_long_gaps(_widened(pattern))]
     return sorted(parts, key=lambda part: (order.index(part.kind), natural_key(part.rows[min(part.rows)].lower())))
+
+
+def repeated_departures(board: Board, patterns: Sequence[Pattern]) -> set[End]:
+    """The ports of switches that have their rules' cables in another order, where another switch has that order too."""
+    planned = peers(cable for pattern in patterns if pattern.kind == UPLINKS for cable in pattern.cables)
+    moves: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for end, far in planned.items():
+        actual = board.peer.get(far, end)
+        if actual.device == end.device and planned.get(actual, end).device != far.device and actual != end:
+            moves[end.device].add((end.port, actual.port))
+    made = Counter(move for own in moves.values() for move in own)
+    alike = {name: own for name, own in moves.items() if any(made[move] > 1 for move in own)}
+    return {End(name, port) for name, own in alike.items() for move in own for port in move}
 
 
 def _by_kinship(board: Board, devices: Sequence[str], kind: str) -> Iterator[Pattern]:
@@ -48,13 +66,13 @@ def _by_kinship(board: Board, devices: Sequence[str], kind: str) -> Iterator[Pat
     for seed in sorted(devices, key=rank):
         while board.left[seed] and (own := tuple(board.way(seed).items())) not in tried:
             kin, way = board.kin(seed)
-            shapes = list(_uplink_shapes(way) if kind == UPLINKS else _rail_shapes(way))
+            shapes = list(_uplink_shapes(board, way, kin) if kind == UPLINKS else _rail_shapes(way))
             if kind == RAILS and shapes:  # also the nodes whose NICs are on each other's leaves
                 leaves = set(way.values())
                 shared = {name: len(leaves & {*board.way(name).values()}) for name in board.on(shapes[0][0])}
                 kin = [name for name in shared if 2 * shared[name] + (stem(name) == stem(seed)) > len(leaves)]
             kin = [name for name in kin if name in ways]
-            pattern = next(filter(None, (fit(board, kind, columns, stride, kin) for columns, stride in shapes)), None)
+            pattern = next(filter(None, (fit(board, kind, columns, links, kin) for columns, links in shapes)), None)
             if pattern is None:
                 tried.add(own)
             else:
@@ -69,13 +87,50 @@ def _rail_shapes(way: dict[str, str]) -> Iterator[tuple[list[Column], int]]:
         yield columns, 1
 
 
-def _uplink_shapes(way: dict[str, str]) -> Iterator[tuple[list[Column], int]]:
-    """One shape for each number of parallel links; the one that explains most ports first."""
-    shapes: dict[tuple[int, int], dict[str, int]] = defaultdict(dict)
+def _uplink_shapes(board: Board, way: dict[str, str], kin: Sequence[str]) -> Iterator[tuple[list[Column], int]]:
+    """One shape for each number and direction of parallel links; the one that explains most ports first."""
+    shapes: dict[tuple[tuple[int, ...], int], dict[str, int]] = defaultdict(dict)
     for first, links, upper in runs({port: upper for port, upper in way.items() if port.isdecimal()}):
-        shapes[links, first % links].setdefault(upper, first)
-    for (links, _), firsts in sorted(shapes.items(), key=lambda shape: -shape[0][0] * len(shape[1])):
-        yield [Column(str(at + link), upper, link) for upper, at in firsts.items() for link in range(links)], links
+        offsets = _offsets(board, kin, first, links, upper)
+        shapes[offsets, first % len(offsets)].setdefault(upper, first)
+    ranked = sorted(shapes.items(), key=lambda shape: -len(shape[0][0]) * len(shape[1]))
+    # Where half of the switches count the other way, the direction that was chosen may have too few of them.
+    for turn in (1, -1):
+        for (offsets, _), firsts in (shape for shape in ranked if turn == 1 or len(shape[0][0]) > 1):
+            steps = list(enumerate(offsets[::turn]))
+            yield [Column(str(at + link), upper, by) for upper, at in firsts.items() for link, by in steps], len(steps)
+
+
+def _offsets(board: Board, kin: Sequence[str], first: int, links: int, upper: str) -> tuple[int, ...]:
+    """Where neighbouring ports end at their upper switch: side by side, upwards or downwards; or else each apart."""
+    steps: Counter[int] = Counter()
+    for device in kin:
+        cables = [board.left[device].get(str(port)) for port in range(first, first + links)]
+        pairs = ((a.b, b.b) for a, b in pairwise(cables) if a and b)
+        steps.update(int(b.port) - int(a.port) for a, b in pairs if a.device == b.device == upper)
+    if steps and 4 * (steps[1] + steps[-1]) < 3 * steps.total():
+        return (0,)
+    return tuple(range(links))[:: -1 if steps[-1] > 3 * steps[1] else 1]
+
+
+def _add_lone_rails(patterns: Sequence[Pattern]) -> None:
+    """A leaf that has the nodes of a rail rule, one NIC each but in another order, serves a rail of theirs too."""
+    on_rails = [set(pattern.rows.values()) for pattern in patterns if pattern.kind == RAILS]
+    for pattern in (pattern for pattern in patterns if pattern.kind == HOSTS and pattern.links == 1):
+        own = set(pattern.rows.values())
+        if any(4 * len(own & nodes) > 3 * len(own | nodes) for nodes in on_rails):
+            pattern.kind = RAILS
+
+
+def spacing(ports: Collection[int]) -> int:
+    """The widest step that reaches all of them; 0 for a single one."""
+    lowest = min(ports)
+    return math.gcd(*(port - lowest for port in ports))
+
+
+def _widened(pattern: Pattern) -> Pattern:
+    """Rows that are all a wider step apart, as on every other half of split ports, leave no slots between them."""
+    return replace(pattern, stride=spacing(pattern.rows)) if len(pattern.rows) >= EVENLY_SPACED else pattern
 
 
 def _by_leaf(board: Board, hosts: Iterable[str]) -> Iterator[Pattern]:
@@ -124,23 +179,26 @@ def fill_gaps(board: Board, patterns: Sequence[Pattern], names: Collection[str])
 def _lower_gaps(board: Board, pattern: Pattern, names: Collection[str]) -> Iterator[Gap]:
     count = len(pattern.rows)
     for (low, before), (high, after) in pairwise(list(pattern.rows.items())):
-        name = _between(before, after, names)
+        name = _between(before, after, ())
         row = pattern.row(name or "", low + pattern.stride)
-        if high - low != 2 * pattern.stride or not all(board.is_free(end) for cable in row for end in cable[:2]):
+        if high - low != 2 * pattern.stride or not all(board.is_free(cable.b) for cable in row):
             continue
-        if name:
+        is_there = name in board.left  # and lacks only these cables
+        if name and (is_there or name not in names) and all(board.is_free(cable.a) for cable in row):
             pattern.rows = dict(sorted((pattern.rows | {low + pattern.stride: name}).items()))
             board.claim(row)
-        if name or count >= 4:
-            yield Gap(name, before, after, [cable.b for cable in row])
+            yield from [] if is_there else [Gap(name, before, after, [cable.b for cable in row])]
+        elif count >= 4 and len(row) > 1:
+            yield Gap(None, before, after, [cable.b for cable in row])
 
 
 def _upper_gaps(board: Board, pattern: Pattern, names: Collection[str]) -> Iterator[Gap]:
-    links = pattern.stride
-    for low, high in pairwise(pattern.columns[::links]):
+    links, bundles = pattern.links, pattern.columns[:: pattern.links]
+    step = spacing([int(each.port) for each in bundles]) if len(bundles) >= EVENLY_SPACED else links
+    for low, high in pairwise(bundles):
         name = _between(low.switch, high.switch, names)
-        if name and int(high.port) - int(low.port) == 2 * links:
-            columns = [Column(str(int(low.port) + links + link), name, link) for link in range(links)]
+        if name and int(high.port) - int(low.port) == 2 * step:
+            columns = [Column(str(int(low.port) + step + at), name, pattern.columns[at].offset) for at in range(links)]
             cables = replace(pattern, columns=columns).cables
             if all(board.is_free(end) for cable in cables for end in cable[:2]):
                 pattern.columns = sorted([*pattern.columns, *columns], key=lambda column: int(column.port))
@@ -180,33 +238,16 @@ def _restore_rail(board: Board, rails: Sequence[Pattern], leaf: str, neighbours:
             board.claim(cables)
 
 
-def written(pattern: Pattern, usual: Grade) -> dict[str, Any]:
-    """A pattern as intent writes it. `usual` is the fabric's rate and length."""
-    first, columns, stride = min(pattern.rows), pattern.columns, pattern.stride
-    rows, nics = _slots(pattern.rows, stride), [column.port for column in columns]
-    rule: dict[str, Any]
-    if pattern.kind == UPLINKS:
-        uppers = {int(column.port): column.switch for column in columns[::stride]}
-        rule = {"lower": rows, "upper": _slots(uppers, stride), "links": stride}
-        rule |= {"lower_first_port": min(uppers), "upper_first_port": first}
-    elif pattern.kind == RAILS:
-        leaves = compress((column.switch for column in columns), keep_order=True)
-        rule = {"nodes": rows, "nics": nics, "leaves": leaves, "first_port": first}
-    else:
-        rule = {"nodes": rows, "nics": nics, "leaf": columns[0].switch, "first_port": first}
-    grades = zip(("rate_gbps", "cable_length_m"), pattern.grade, usual, strict=True)
-    return {pattern.kind: rule | {key: value for key, value, default in grades if value and value != default}}
-
-
-def _slots(names: dict[int, str], stride: int) -> str | list[str | None]:
-    slots = [names.get(at) for at in range(min(names), max(names) + 1, stride)]
-    parts: list[str | None] = []
-    for empty, run in groupby(slots, key=lambda name: name is None):
-        own = list(run)
-        parts += own if empty else [compress(map(str, own), keep_order=True)]
-    return str(parts[0]) if len(parts) == 1 else parts
-
-
 def unexplained(board: Board, cables: Iterable[Cable]) -> list[Cable]:
     """The cables that touch no port that a rule has claimed."""
     return [cable for cable in cables if cable.a not in board.claimed and cable.b not in board.claimed]
+
+
+def overriding(board: Board, cables: Iterable[Cable], ruled: Iterable[Cable], switches: Collection[str]) -> list[Cable]:
+    """The cables of hosts that no rule knows, in ports that a rule has planned for a cable which is nowhere else.
+
+    The port is likelier to have been given to that host than to have been taken by mistake.
+    """
+    planned = peers(ruled)
+    hosts = (cable for cable in cables if cable.a.device not in switches and cable.a.device not in board.unnamed)
+    return [c for c in hosts if c.a not in planned and c.b in planned and planned[c.b] not in board.peer]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
 from typing import Any, NamedTuple
 
 from fabricops.intent.cable_sheet import read_cable_sheet
@@ -124,7 +125,7 @@ class _Expansion:
         names = switch.port_names
         if isinstance(port, str) and port in names and not port.isdecimal():
             return End(device, port)
-        number = int(port) if str(port).isdecimal() and len(str(port)) < 9 else None
+        number = port if isinstance(port, int) else int(port) if port.isdecimal() and len(port) < 9 else None
         if switch.director != ("/" in device):
             message = f"{switch.name} is {'a' if switch.director else 'no'} director"
             fix = "a director has `director: true`, and its ports are named by chip, as in core1/L16/U2:20"
@@ -150,47 +151,78 @@ class _Expansion:
         self._source.unknown(path, f"node, or switch in {self._fabric},", end.device, [*self._switches, *self._nodes])
         return None
 
+    def _groups(self, path: KeyPath, rule: Mapping[str, Any], port_key: str, *keys: str) -> list[tuple[Any, ...]]:
+        """For each repetition of a rule: its first port, and its equal share of each of these lists."""
+        repeat, firsts = rule.get("repeat", 1), rule.get(port_key, 1)
+        lists = {key: self._slots(path, rule, key) for key in keys}
+        if uneven := [key for key, slots in lists.items() if len(slots) % repeat]:
+            message = f"`{uneven[0]}` has {len(lists[uneven[0]])} slots, which do not make {repeat} equal groups"
+            self._complain(path, "repeat", message, "fill a short group with null, or give it a rule of its own")
+            return []
+        if isinstance(firsts, list) and len(firsts) != repeat:
+            message = f"`{port_key}` lists {len(firsts)} ports for {repeat} group{'s' * (repeat > 1)}"
+            self._complain(path, "repeat", message, "give one port for all groups, or one for each")
+            return []
+        if not all(lists.values()):
+            return []
+        sizes = [(slots, len(slots) // repeat) for slots in lists.values()]
+        shares = [[slots[at : at + size] for at in range(0, len(slots), size)] for slots, size in sizes]
+        return list(zip(firsts if isinstance(firsts, list) else [firsts] * repeat, *shares, strict=True))
+
+    def _stepper(self, path: KeyPath, rule: Mapping[str, Any], key: str, width: int) -> Callable[[int, int], int]:
+        """How far from the first port a slot's nth cable is. Each slot takes `width` ports."""
+        stride: int = rule.get(key, width)
+        if abs(stride) < width:
+            message = f"`{key}` is {stride}, but each device takes {width} port{'s' * (width > 1)}"
+            self._complain(path, "stride", message, f"give at least {width}, or -{width} to count down")
+            stride = width
+        return lambda slot, nth: slot * stride + (nth if stride > 0 else -nth)
+
     def _rails(self, path: KeyPath, rule: Mapping[str, Any]) -> Iterator[_Pair]:
-        leaves = self._slots(path, rule, "leaves")
-        if len(rule.get("nics", leaves)) != len(leaves):
-            message = f"lists {len(rule['nics'])} NICs for {len(leaves)} leaves"
-            self._complain(path, "count", message, "list one NIC for each leaf")
-        for port, node in enumerate(self._slots(path, rule, "nodes"), rule.get("first_port", 1)):
-            if node is None:
-                continue
-            nics = self._nodes[node].type.nics.values()
-            first_planes = (nic for nic in nics if nic.fabric == self._fabric and not nic.plane)
-            rails = {nic.rail: nic.name for nic in first_planes if nic.rail is not None}
-            names = dict(enumerate(rule["nics"])) if "nics" in rule else rails
-            for rail, leaf in enumerate(leaves):
-                if leaf and rail in names:
-                    yield self._nic(path, node, names[rail]), self._port(path, leaf, port)
-                elif leaf and "nics" not in rule and not self._source.partial:
-                    message = f"{node} has no NIC with `rail: {rail}` on {self._fabric}, for {leaf}"
-                    self._complain(path, "rail", message, "list one leaf for each rail; null skips a rail")
+        step = self._stepper(path, rule, "stride", 1)
+        for first, nodes, leaves in self._groups(path, rule, "first_port", "nodes", "leaves"):
+            if len(rule.get("nics", leaves)) != len(leaves):
+                message = f"lists {len(rule['nics'])} NICs for {len(leaves)} leaves"
+                self._complain(path, "count", message, "list one NIC for each leaf")
+            for slot, node in enumerate(nodes):
+                if node is not None:
+                    yield from self._node_on_rails(path, rule, node, leaves, first + step(slot, 0))
+
+    def _node_on_rails(
+        self, path: KeyPath, rule: Mapping[str, Any], node: str, leaves: list[str | None], port: int
+    ) -> Iterator[_Pair]:
+        nics = self._nodes[node].type.nics.values()
+        first_planes = (nic for nic in nics if nic.fabric == self._fabric and not nic.plane)
+        rails = {nic.rail: nic.name for nic in first_planes if nic.rail is not None}
+        names = dict(enumerate(rule["nics"])) if "nics" in rule else rails
+        for rail, leaf in enumerate(leaves):
+            if leaf and rail in names:
+                yield self._nic(path, node, names[rail]), self._port(path, leaf, port)
+            elif leaf and "nics" not in rule and not self._source.partial:
+                message = f"{node} has no NIC with `rail: {rail}` on {self._fabric}, for {leaf}"
+                self._complain(path, "rail", message, "list one leaf for each rail; null skips a rail")
 
     def _hosts(self, path: KeyPath, rule: Mapping[str, Any]) -> Iterator[_Pair]:
-        leaves = self._slots(path, rule, "leaf")
-        if len(leaves) > 1:
-            self._complain(path, "count", "takes one leaf", "write a rule for each leaf")
-        for slot, node in enumerate(self._slots(path, rule, "nodes")):
-            first = rule.get("first_port", 1) + slot * len(rule["nics"])
-            for port, nic in enumerate(rule["nics"], first):
-                if node and leaves and leaves[0]:
-                    yield self._nic(path, node, nic), self._port(path, leaves[0], port)
+        step = self._stepper(path, rule, "stride", len(rule["nics"]))
+        for first, nodes, leaves in self._groups(path, rule, "first_port", "nodes", "leaf"):
+            if len(leaves) > 1:
+                self._complain(path, "count", "takes one leaf", "write a rule for each leaf, or give `repeat`")
+            for slot, node in enumerate(nodes):
+                for nth, nic in enumerate(rule["nics"]):
+                    if node and leaves[0]:
+                        yield self._nic(path, node, nic), self._port(path, leaves[0], first + step(slot, nth))
 
     def _uplinks(self, path: KeyPath, rule: Mapping[str, Any]) -> Iterator[_Pair]:
         links = rule.get("links", 1)
-        lowers, uppers = self._slots(path, rule, "lower"), self._slots(path, rule, "upper")
-        self._within_limit(path, len(lowers) * len(uppers) * links)
-        for lower_slot, lower in enumerate(lowers):
-            for upper_slot, upper in enumerate(uppers):
-                if lower is None or upper is None:
-                    continue
-                for link in range(links):
+        below, above = (self._stepper(path, rule, key, links) for key in ("lower_stride", "upper_stride"))
+        groups = self._groups(path, rule, "upper_first_port", "lower", "upper")
+        self._within_limit(path, sum(len(lowers) * len(uppers) * links for _, lowers, uppers in groups))
+        for first, lowers, uppers in groups:
+            for (lower_slot, lower), (upper_slot, upper) in product(enumerate(lowers), enumerate(uppers)):
+                for link in range(links) if lower and upper else ():
                     yield (
-                        self._port(path, lower, rule["lower_first_port"] + upper_slot * links + link),
-                        self._port(path, upper, rule.get("upper_first_port", 1) + lower_slot * links + link),
+                        self._port(path, lower, rule["lower_first_port"] + below(upper_slot, link)),
+                        self._port(path, upper, first + above(lower_slot, link)),
                     )
 
     def _cable(self, path: KeyPath, rule: Mapping[str, Any]) -> Iterator[_Pair]:

@@ -6,12 +6,14 @@ import random
 import pytest
 
 from fabricops.adopt.port_names import completed, port_keys
+from fabricops.intent.inventory import find_sources
 from fabricops.intent.site import load_site
 from fabricops.model.errors import InputError
 from fabricops.workflows.importing import import_site
 from fabricops.workflows.workspace import Workspace
 from tests.support.captures import capture, fat_tree, guid_of, pairs, ring, sheet, swapped, three_tiers, without
 from tests.support.cli import fabricops
+from tests.support.sites import write_tree
 
 TREE = fat_tree(pods=2, nodes=6, rails=4, spines=3)
 
@@ -40,8 +42,8 @@ def cables_of(site):
 @pytest.mark.parametrize(
     ("cables", "rules", "roles"),
     [
-        (TREE, 3, {"leaf": 8, "spine": 3}),
-        (three_tiers(groups=3, leaves=4, nodes=4), 12 + 3 + 2, {"leaf": 12, "spine": 6, "core": 4}),
+        (TREE, 2, {"leaf": 8, "spine": 3}),
+        (three_tiers(groups=3, leaves=4, nodes=4), 3, {"leaf": 12, "spine": 6, "core": 4}),
         (ring(), 0, {"leaf": 6}),
     ],
 )
@@ -179,13 +181,24 @@ def test_an_ethernet_sheet_gives_a_roce_fabric(imported):
 
     cables = [tuple(map(named, cable)) for cable in TREE]
     result, site, _ = imported(sheet(cables))
-    assert (site.fabrics["compute"].kind, cables_of(site), result["summary"]["rules"]) == ("roce", pairs(cables), 3)
+    assert (site.fabrics["compute"].kind, cables_of(site), result["summary"]["rules"]) == ("roce", pairs(cables), 2)
 
 
 def test_port_names_become_a_pattern_where_one_fits():
     assert completed(["Ethernet0", "Ethernet24", "Ethernet8"]) == ("Ethernet0", "Ethernet8", "Ethernet16", "Ethernet24")
     assert port_keys(["et-0/0/0", "et-0/0/1"]) == {"ports": 2, "port_start": 0, "port_name": "et-0/0/{n}"}
     assert port_keys(["swp1", "swp2s0", "swp2s1"]) == {"port_names": "swp1,swp2s[0-1]"}
+
+
+def test_the_inventory_is_recorded_and_moves_with_the_site(tmp_path):
+    home = write_tree(tmp_path / "old", {"capture.txt": capture(TREE), "hosts.ini": "gpu[001:012]\n"})
+    result = import_site(Workspace(home / "site", [home / "hosts.ini"]), [home / "capture.txt"])
+    assert result["written"][-1] == str(home / "site/inventory-paths.txt")
+    home = home.rename(tmp_path / "new")
+    assert find_sources(home / "site") == (str(home / "hosts.ini"),)
+    (home / "hosts.ini").unlink()
+    with pytest.raises(InputError, match=r"correct .*inventory-paths\.txt"):
+        find_sources(home / "site")
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):

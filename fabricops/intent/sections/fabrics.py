@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
 from collections.abc import Mapping
 
 from fabricops.intent.cabling import expand_cabling
@@ -11,6 +11,7 @@ from fabricops.intent.source import Source
 from fabricops.model.hostlist import compress
 from fabricops.model.sections.nodes import Node
 from fabricops.model.site import Fabric, Site
+from fabricops.topology.network import oversubscription, planned_network
 
 _ONLY_FOR = {
     "infiniband": ("subnet_manager", "partitions", "traffic_classes"),
@@ -65,19 +66,12 @@ def _check_every_nic_is_cabled(site: Site, source: Source, fabric: Fabric) -> No
 def _check_oversubscription(site: Site, source: Source, fabric: Fabric, limit: float) -> None:
     if len(fabric.switches) < 2:
         return
-    down: dict[str, float] = defaultdict(float)
-    up: dict[str, float] = defaultdict(float)
-    for cable in fabric.cables:
-        if nic := site.nic(cable.a):
-            down[cable.b.chassis] += site.rate_gbps(cable.a.device, nic) or 1
-        elif cable.a.chassis != cable.b.chassis:
-            for end in (cable.a, cable.b):
-                up[end.chassis] += cable.rate_gbps or 1
-    leaves = [name for name, switch in fabric.switches.items() if switch.role == "leaf"]
-    ratios = {leaf: down[leaf] / up[leaf] for leaf in leaves if up[leaf] and down[leaf] > limit * up[leaf] * 1.000001}
+    leaves = {name for name, switch in fabric.switches.items() if switch.role == "leaf"}
+    every = oversubscription(planned_network(site, fabric).cables, fabric.switches, leaves)
+    ratios = {leaf: ratio for leaf, ratio in every.items() if limit * 1.000001 < ratio < math.inf}
     path = ("fabrics", fabric.name, "max_oversubscription")
     if ratios:
         message = f"{compress(ratios)} is oversubscribed by up to {max(ratios.values()):.3g} to 1, above {limit:g}"
         source.error(path, message, "add uplinks, move nodes to another leaf, or raise the limit")
-    if cut_off := [leaf for leaf in leaves if down[leaf] and not up[leaf]]:
+    if cut_off := [leaf for leaf, ratio in every.items() if ratio == math.inf]:
         source.error(path, f"{compress(cut_off)} has nodes and no uplink", "add uplinks, or remove the limit")
