@@ -75,7 +75,7 @@ class Watch:
                 )
                 for end in (end for end in subnet.link_at if end.device in subnet.chips):
                     guid = subnet.chips[end.device].guid
-                    if guid in read.counters:
+                    if guid in read.counters and read.counters[guid].has(int(end.port)):
                         listed = read.counters[guid].ports.get((guid, int(end.port)), {})
                         reading[end] = {name: listed.get(name, 0) for name in _OF_SUBNET}
                     elif guid in read.unread:

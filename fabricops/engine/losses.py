@@ -49,12 +49,17 @@ def _is_capacity(facts: Facts, finding: Finding) -> bool:
 
 
 def _is_of_switches(facts: Facts, part: Subject) -> bool:
-    """Whether it is a switch, or a port of one that leads to no node."""
+    """Whether it is a switch, or a port of one that leads to no node. One without planned cables is neither."""
     switch = facts.site.switches.get((part.device or "").partition("/")[0])
     if switch is None or part.port is None:
-        return switch is not None
+        return switch is not None and switch.name in facts.memo(cabled_switches)
     cable = facts.site.fabrics[switch.fabric].cable_at.get(End(part.device or "", part.port))
     return cable is None or cable.a.chassis in facts.site.switches
+
+
+def cabled_switches(facts: Facts) -> set[str]:
+    """Those of which intent says whom they serve. Call this through `facts.memo`."""
+    return {end.chassis for fabric in facts.site.fabrics.values() for end in fabric.cable_at} - facts.site.nodes.keys()
 
 
 def _cabled_to(facts: Facts, part: Subject) -> Collection[str]:

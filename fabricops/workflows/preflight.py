@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fabricops.engine.causes import SEVERITY
+from fabricops.engine.losses import cabled_switches
 from fabricops.jobs.fitness import Fitness, fitness, losses_above, pick
 from fabricops.jobs.settings import as_script, job_nodes, job_settings, require_job, shared_partitions
 from fabricops.model.errors import InputError
@@ -43,7 +44,7 @@ def preflight(workspace: Workspace, job: Job, *, since: str | None = None, keep_
         report = _with_traffic(workspace, facts.scope, report, keep_all)
     nodes = fitness(report, facts.scope.nodes)
     extra: dict[str, Any] = {key: compress(names) for key, names in nodes._asdict().items()}
-    chosen, verdict = job_nodes(facts.site, facts.scope, nodes.fit), _verdict(report, nodes)
+    chosen, verdict = job_nodes(facts.site, facts.scope, nodes.fit), _verdict(facts, report, nodes)
     if job.need is not None:
         partition, chosen = pick(facts.site, facts.scope, nodes.fit, job.need, losses_above(report.findings))
         extra["picked"] = compress(workspace.as_given(chosen))
@@ -87,14 +88,17 @@ def _scope(workspace: Workspace, job: Job) -> Scope:
     return scope
 
 
-def _verdict(report: Report, nodes: Fitness) -> Status | None:
+def _verdict(facts: Facts, report: Report, nodes: Fitness) -> Status | None:
     """The answer is whether the job can run, which it cannot on a waived dead rail.
 
-    It can when what was not read holds back none of its nodes.
+    It can when what was not read holds back none of its nodes, which cannot be told of a switch without planned cables.
     """
     if nodes.unfit or report.status is Status.FAIL:
         return Status.FAIL
-    if nodes.unknown:
+    unread = {
+        each.subject.device for each in report.findings if each.status is Status.UNKNOWN
+    } & facts.site.switches.keys()
+    if nodes.unknown or (unread and not unread <= facts.memo(cabled_switches)):
         return Status.UNKNOWN
     return Status.WARN if nodes.fit and report.status is Status.UNKNOWN else None
 

@@ -184,6 +184,13 @@ def test_a_dead_leaf_is_no_mere_loss_and_is_reported_once(tmp_path):
     assert (raised(report), report.extra["unfit"]) == (["fail switch.present leaf0-1"], "gpu[0000-0001]")
 
 
+def test_a_lost_switch_whose_cables_are_not_planned_cannot_be_weighed(tmp_path):
+    tree = Tree()
+    tree.switches["spine0-9"] = 0
+    report = tree.preflight(tree.write_intent(tmp_path), {})
+    assert (raised(report), report.exit_status) == (["fail switch.present spine0-9"], 1)
+
+
 def test_a_waived_cable_is_still_missed(tmp_path):
     tree = Tree(groups=3)
     tree.write_intent(tmp_path, "waivers: [{check: cable.peer, subject: '*', reason: ordered, expires: '2999-01-01'}]")

@@ -87,6 +87,13 @@ def test_one_uplink_of_four_is_lost_capacity_and_drift(lab):
     assert (drift.status, drift.findings()) == (1, preflight.findings("warn")) == (1, [("cable.peer", uplink)])
 
 
+def test_a_dead_spine_is_one_warning(lab):
+    with faulted(lab, "switch-or-uplink-lost", "spine01"):
+        result = run(lab, "preflight", "--timeout", 20)
+    assert (result.status, result.json["degraded"]) == (0, "gpu[001-004]")
+    assert result.findings() == result.findings("warn") == [("switch.alive", "spine01")]
+
+
 def test_a_deadlocked_uplink_stops_the_nodes_beneath_it_until_it_is_shut_down(lab, tmp_path):
     uplink, state = port(lab, "leaf01", 33), ("--state-dir", tmp_path)
     first = run(lab, "trace", "gpu001:rail0", "gpu002:rail1", *state)
