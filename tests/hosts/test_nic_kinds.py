@@ -15,7 +15,7 @@ from fabricops.probe.main import probe
 from tests.support.cli import fabricops
 from tests.support.hosts import having, read_host, read_lab_host, verdicts, with_entry
 from tests.support.lab import running_lab
-from tests.support.sites import write_tree
+from tests.support.sites import site_from, write_tree
 from tests.support.sysfs import Sysfs
 
 FIRST, SECOND = "0000:18:00.0", "0000:18:00.1"
@@ -114,6 +114,31 @@ def test_iwarp_is_not_taken_for_roce(host):
     assert [(each.status, each.observed) for each in host.judged(check="link.layer")] == [("fail", "iWARP")]
     with pytest.raises(InputError, match="speaks iWARP"):
         host.imported()
+
+
+def test_efa_gets_the_checks_of_hosts_and_skips_the_rest_by_name(host):
+    host.device(FIRST, "rdmap24s0", driver="efa", layer="Unknown", node_guid="0000:0000:0000:0000", fw_ver="0.0.0.0")
+    assert (host.imported().firmware, host.site.fabrics["compute"].kind) == (None, "efa")
+    assert having(host.judged(), *ALARMS) == []
+    assert "cabling" in {each.item for each in host.judged(check="link.layer") if each.status == "skipped"}
+    fabrics = host.folder / "intent/fabrics.yml"
+    fabrics.write_text(fabrics.read_text().replace("efa", "infiniband"))
+    host.site = load_site(host.folder)
+    assert ["`kind: efa`" in each.fix for each in host.judged() if each.status in ALARMS] == [True]
+
+
+def test_omni_path_needs_its_own_device_node(host):
+    host.device(FIRST, "hfi1_0", driver="hfi1", layer="InfiniBand")
+    host.imported()
+    assert (host.site.fabrics["compute"].kind, host.site.identities) == ("omni-path", {})
+    assert having(host.judged(), *ALARMS) == [("host.devices", "node1")]
+    host.write("/dev", hfi1_0="")
+    assert having(host.judged(), *ALARMS) == []
+
+
+def test_a_fabric_of_which_only_hosts_are_checked_has_no_switches(tmp_path):
+    with pytest.raises(InputError, match="switches: is not checked on `kind: efa`"):
+        site_from(tmp_path, "fabrics: {compute: {kind: efa, switches: {leaf1: {role: leaf, ports: 4}}}}\n")
 
 
 def test_the_device_nodes_of_infiniband(host):

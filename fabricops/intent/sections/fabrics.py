@@ -26,6 +26,9 @@ def build_fabric(source: Source, name: str, nodes: Mapping[str, Node]) -> Fabric
             if kind != data["kind"] and key in data:
                 source.error(("fabrics", name, key), f"applies only to `kind: {kind}`", "remove it")
                 del data[key]
+    for key in ("switches", "cabling", "out_of_service") if data["kind"] not in _ONLY_FOR else ():
+        if data.pop(key, None) is not None:
+            source.error(("fabrics", name, key), f"is not checked on `kind: {data['kind']}`", "remove it")
     switches = ethernet.build_switches(source, name)
     cables = expand_cabling(source, name, nodes, switches)
     reserved = {cable for cable in cables if cable.a.chassis in source.absent or cable.b.chassis in source.absent}
