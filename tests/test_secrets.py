@@ -57,6 +57,9 @@ topology routes {live} --fabric compute --format json
 topology show --fabric compute
 topology export --fabric compute --format svg
 explain sm.options
+history add {out}/snapshot.json.gz
+history gpu001 --format json
+repairs {live} --format json
 lab fault link-flap gpu001:rail0
 lab heal
 lab image MT_0000000223 20.39.1002
@@ -69,6 +72,7 @@ import {live} --site {out}/imported -i hosts.yml
 topology diff . {capture} --fabric compute
 inspect {switch} --format json
 inspect {manager} --format json
+diagnose {manager} {switch} {live}
 bench pairs {live} --nodes sm[1-2] --save {out}/pairs.json
 bench incast {live} --nodes sm[1-2]
 bench isolation {live} --nodes sm[1-2]

@@ -45,7 +45,7 @@ FEATURES = (
     Feature("infiniband.opensm", renders="rendering", inspects="inspection"),
     Feature("jobs"),
     Feature("crosschecks"),
-    Feature("history", on_node=True),
+    Feature("history", renders="rendering", on_node=True),
     Feature("service"),
     Feature("engine"),
     Feature("node_check", renders="rendering"),

@@ -19,6 +19,7 @@ from fabricops.model.site import Site
 from fabricops.node_check.build import checked_nodes
 from fabricops.node_check.reads import CHECKER
 from fabricops.reports.page.cable_jobs import AT_A_CABLE
+from fabricops.reports.places import Places
 from fabricops.reports.wording import when
 from fabricops.system.process import ProcessError
 from fabricops.system.remote import run_on
@@ -70,11 +71,11 @@ def _repair(
 
 
 def _end(db: sqlite3.Connection, site: Site, end: End) -> dict[str, Any]:
-    parts = offences.parts_at(db, end)
+    parts, places = offences.parts_at(db, end), Places(site)
     return {
         "port": str(end).removesuffix(":"),
-        "faceplate": None,
-        "rack": None,
+        "faceplate": places.label(*end),
+        "rack": str(places.location(end.device)) or None,
         "card": parts.get("card"),
         "cable": parts.get("cable"),
     }

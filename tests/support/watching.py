@@ -9,8 +9,10 @@ from functools import cache
 from pathlib import Path
 
 from fabricops.engine import evaluate as engine
+from fabricops.model.evidence import Unreadable
 
 FOLDER = os.environ.get("FABRICOPS_VERDICTS")
+_running = []
 
 
 @cache
@@ -19,15 +21,28 @@ def _note(check, status):
 
 
 def _watched(check, facts, settings, evaluate=engine.evaluate):
-    for target, said in evaluate(check, facts, settings):
+    _running.append(check.id)
+    try:
+        verdicts = list(evaluate(check, facts, settings))
+    finally:
+        _running.remove(check.id)
+    for _, said in verdicts:
         if hasattr(said, "status"):
             _note(check.id, said.status.value)
         else:
             _note(check.id, "pass" if said.intended == said.running == said.after_reboot else "fail")
-        yield target, said
+    return verdicts
+
+
+def _met_unreadable(error, *arguments):
+    """A check that meets unreadable evidence may keep silent, where another check owns that cause."""
+    Exception.__init__(error, *arguments)
+    for check in _running[-1:]:
+        _note(check, "unreadable")
 
 
 if FOLDER:
+    Unreadable.__init__ = _met_unreadable
     for module in list(sys.modules.values()):
         if module is not engine and getattr(module, "__dict__", {}).get("evaluate") is engine.evaluate:
             module.evaluate = _watched

@@ -115,14 +115,7 @@ def _set_infiniband_port(batch: Batch, port: End, state: str | None) -> None:
     try:
         view, subnet = facts.memo(subnet_view, fabric), facts.memo(named_subnet, fabric)
         route = directed_routes(subnet.discovery)[subnet.chips[port.device].guid]
-        argv = [
-            "ibportstate",
-            *view.commands.discover()[1:],
-            "-D",
-            route,
-            port.port,
-            "disable" if state == DISABLED else "enable",
-        ]
+        argv = view.commands.set_port(route, port.port, state != DISABLED)
         output = run_on(batch.inventory.connections[view.host], argv, timeout_s=_TOOL_TIMEOUT_S)
     except (Unreadable, Inapplicable, ProcessError, KeyError) as error:
         raise DevicesFailed({port.device: f"port {port.port} cannot be reached: {error}"}) from None

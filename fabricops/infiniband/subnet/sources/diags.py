@@ -1,4 +1,4 @@
-"""The infiniband-diags commands that read a subnet, and parsers of what they print. None of them changes anything."""
+"""The infiniband-diags commands that read a subnet, and parsers of what they print."""
 
 from __future__ import annotations
 
@@ -41,6 +41,10 @@ class Commands:
 
     def table(self, name: str, route: str, port: int) -> list[str]:
         return ["smpquery", *self._port, "-D", name, route, str(port)]
+
+    def set_port(self, route: str, port: str, enabled: bool) -> list[str]:
+        """The one command here that changes anything."""
+        return ["ibportstate", *self._port, "-D", route, port, "enable" if enabled else "disable"]
 
     def port_counters(self, lid: int, wide: bool, ports: list[int]) -> list[str]:
         return ["perfquery", *self._port, *(["-x"] if wide else []), str(lid), ",".join(map(str, ports))]
