@@ -136,5 +136,5 @@ def commands_of(facts: Facts, changes: Iterable[Change]) -> dict[str, list[str]]
                 found[name] += running.platform.commands(running.tree, tree)
                 running = Configuration(running.platform, tree)
         except (SwitchError, Unreadable) as error:
-            found[name] = [f"# `apply` would stop before it sends anything: {error}"]
+            found[name] = [f"# There are no lines for it: {error}"]
     return found

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from fabricops.model.sections.qos import Ecn, Qos
+from fabricops.switches.platform import SwitchError
 from fabricops.switches.platforms.cumulus.syntax import port_names
 from fabricops.switches.qos.adoption import recognised
 from fabricops.switches.qos.desired import Desired, differences
@@ -97,3 +98,37 @@ def test_a_bonds_mtu_holds_for_its_members():
     text = "nv set interface bond1 bond member swp1-2\nnv set interface bond1 link mtu 1500\n"
     desired = dict.fromkeys(("swp2", "swp3"), Desired(None, 9000))
     assert differences(recognised(text), desired) == {"swp2": {"mtu": ("at least 9000", "1500")}}
+
+
+def test_a_class_that_a_profile_names_marks_unless_it_says_otherwise():
+    lines = ["qos roce", "interface swp1 qos congestion-control profile mine"]
+    lines += [
+        f"qos congestion-control mine traffic-class {each}" for each in ("3,4 min-threshold 40000", "4 ecn disable")
+    ]
+    classes = recognised("".join(f"nv set {line}\n" for line in lines)).port("swp1").by_priority
+    assert (classes[3].ecn.minimum, classes[0].ecn) == (40000, None)
+
+
+def test_in_lossy_mode_the_pool_follows_the_priority():
+    bench = Bench("cumulus")
+    for mode, priority, pooled in (("lossy", 4, "4"), ("lossy", 5, "5"), ("lossless", 5, "")):
+        bench.intend(replace(QOS, mode=mode, priority=priority))
+        bench.apply()
+        pools = bench.state["running"]["qos"].get("traffic-pool", {})
+        assert "".join(pools.get("roce-lossy", {}).get("switch-priority", "")) == pooled
+        others = set("01234567") - {pooled} if pooled else set()
+        assert set(pools.get("default-lossy", {}).get("switch-priority", "")) == others
+
+
+def test_a_release_without_attach_changes_and_takes_back():
+    bench = Bench("cumulus", number=2)
+    assert bench.state["release"] == "5.11.0"
+    before = bench.text()
+    bench.state["trouble"]["reject_after"] = 3
+    with pytest.raises(SwitchError, match="refused"):
+        bench.apply()
+    bench.change().undo(at_once=True)
+    bench.apply()
+    assert bench.left() == bench.left("startup") == {}
+    bench.change().undo(at_once=False)
+    assert bench.text() == before

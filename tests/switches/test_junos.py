@@ -184,3 +184,29 @@ def test_someone_elses_lock_stops_the_run():
     bench.log_in().execute("configure exclusive")
     with pytest.raises(SwitchError, match="locked"):
         bench.apply()
+
+
+def test_with_no_free_queue_the_job_is_not_put_on_a_lossy_one():
+    bench = Bench("junos")
+    classes = [f"set class-of-service forwarding-classes class C{queue} queue-num {queue}" for queue in range(1, 7)]
+    bench.type("configure exclusive", *classes, "commit", "exit")
+    with pytest.raises(SwitchError, match="each of its queues has a forwarding class"):
+        bench.apply()
+
+
+def test_a_class_is_not_added_beside_those_written_by_queue():
+    bench = Bench("junos")
+    kept = PLATFORM.unparse(PLATFORM.parse("set class-of-service forwarding-classes queue 1 bulk"))
+    with pytest.raises(SwitchError, match="does not mix"):
+        bench.change().goal.edited(Configuration.of(PLATFORM, kept))
+
+
+def test_a_timer_that_commit_check_confirmed_blocks_only_until_it_would_have_run_out():
+    bench = Bench("junos")
+    bench.type("configure", "set interfaces et-0/0/1 description x", "commit confirmed 10", "commit check", "exit")
+    with pytest.raises(SwitchError, match="is not confirmed"):
+        bench.apply()
+    bench.let_timers_run_out()
+    bench.apply()
+    assert bench.left() == {}
+    assert "description x" in bench.text()

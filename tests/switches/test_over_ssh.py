@@ -123,6 +123,22 @@ def test_someone_elses_pending_change_stops_the_whole_run(lab):
     assert {name: text_of(lab, name) for name in factory} == factory
 
 
+def test_the_lines_are_shown_first_and_what_takes_a_port_down_needs_consent(lab):
+    name = switch_of(lab, "junos")
+    with rack.console(lab, name) as emulator:
+        port = next(end for end in lab.links() if end.startswith(f"{name}:")).partition(":")[2]
+        rack.type_in(emulator, emulator.by_hand("mtu", port))
+        emulator.state["flaps"] = []
+    only = ("--only", "switch-qos", "--switches", name)
+    shown = run(lab, "plan", "--commands", *only).stdout
+    assert f"Commands for {name}:\n" in shown
+    assert f"\n  set interfaces {port} mtu 9216\n" in shown
+    assert "it needs --allow disruptive" in run(lab, *APPLY, "--switches", name).stdout
+    assert lab.load(rack.document(name))["flaps"] == []
+    assert run(lab, "apply", *only, "--yes", "--allow", "disruptive", "--assume-idle").status == 0
+    assert lab.load(rack.document(name))["flaps"] == [port]
+
+
 def _errors(lab, *options):
     report = run(lab, "drift", "--switches", "leaf[01-03],spine[01-02]", "--format", "json", *options).json
     errors = {each["subject"]: each["evidence"] for each in report["findings"] if each["check"] == "device.reachable"}

@@ -201,3 +201,12 @@ def test_a_real_shell_passes_each_word_as_it_is(tmp_path, name):
     said = subprocess.check_output([require("bash"), "-c", line], env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, text=True)
     deleted, written = ["DEL", "QUEUE|Ethernet0|3-4"], ["HSET", "QUEUE|Ethernet0|3", "scheduler", name]
     assert said.splitlines() == ["CONFIG_DB", *deleted, "CONFIG_DB", *written]
+
+
+def test_headroom_is_never_edited_without_the_table():
+    bench = sonic()
+    saved = recognised(json.dumps(bench.state["running"]))
+    with pytest.raises(SwitchError, match="which was not read"):
+        bench.change().goal.edited(saved)
+    bench.intend(QOS, lengths=(40,))
+    assert bench.change().goal.edited(saved)["BUFFER_PG"] == saved.tree["BUFFER_PG"]

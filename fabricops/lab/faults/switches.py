@@ -142,6 +142,16 @@ def switch_unsaved(lab: Lab, target: str) -> None:
         state["startup"] = emulator_of(state["platform"]).factory(target, state["ports"], 0)["running"]
 
 
+@fault("lossless-queue-shaped", Target("SWITCH:PORT", _ports("sonic", setting="pfc")), kinds=_ROCE)
+def queue_shaped(lab: Lab, target: str) -> None:
+    """A forgotten shaper holds the job's queue on one switch port to 10 Gb/s."""
+    switch, _, port = target.partition(":")
+    with rack.console(lab, switch) as emulator:
+        shaper = "'SCHEDULER|slow' type DWRR weight 90 meter_type bytes pir 1250000000"
+        rows = (shaper, f"'QUEUE|{port}|{emulator.job.priority}' scheduler slow")
+        rack.type_in(emulator, (f"sudo sonic-db-cli CONFIG_DB HSET {row}" for row in rows))
+
+
 def _port_or_switch(lab: Lab, target: str) -> list[str]:
     """Some settings are one for the whole switch."""
     return [target, device_of(target)]
@@ -149,6 +159,7 @@ def _port_or_switch(lab: Lab, target: str) -> list[str]:
 
 ROWS = [
     Row("pfc-off-on-a-hop", "path.lossless|switch.qos"),
+    Row("lossless-queue-shaped", "path.lossless|switch.qos"),
     Row("mtu-small-on-path", "path.lossless|switch.qos"),
     *(
         Row(each.name, "switch.qos", _port_or_switch, purpose=DRIFT)

@@ -80,7 +80,8 @@ def hazards_at(configuration: Configuration, fabric: Fabric, end: End, dscp: int
     length = math.ceil(cable.length_m) if cable and cable.length_m and qos.uses_pfc else None
     data, cnp = _treatment(port, dscp, qos.priority), port.by_dscp[qos.cnp.dscp]
     rate = (cable and cable.rate_gbps) or fabric.rate_gbps
-    found = configuration.hazards(end.port, Flow(dscp, qos.priority, data.queue, qos.uses_pfc, rate, length))
+    flow = Flow(dscp, qos.priority, data.queue, qos.uses_pfc, rate, length, not qos.uses_ecn)
+    found = configuration.hazards(end.port, flow)
     if qos.uses_ecn:
         of_cnps = configuration.hazards(end.port, Flow(qos.cnp.dscp, cnp.priority, cnp.queue, False, rate))
         found += [each for each in of_cnps if each.kind in ("filter", "rewrite")]

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 UDP, ROCE_PORT = 17, 4791
+_LARGEST_PACKET = 4200
+_NS_PER_METRE = 5
+_PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9}
 
 
 class Flow(NamedTuple):
@@ -17,6 +21,8 @@ class Flow(NamedTuple):
     lossless: bool
     rate_gbps: float | None = None
     cable_length_m: int | None = None
+    pauses_only: bool = False
+    """Lossless without ECN, so that mending `ecn` would not replace a WRED that drops."""
 
 
 class Hazard(NamedTuple):
@@ -50,6 +56,18 @@ def all_of(conditions: Iterable[bool | None]) -> bool | None:
     return False if False in found else None if None in found else True
 
 
+def listed(number: int, text: str) -> bool:
+    """Whether a list such as `80, 4000-5000 ssh` has the number."""
+    ranges = re.findall(r"(?<![\w-])(\d+)(?: ?- ?(\d+))?(?![\w-])", text)
+    return any(int(low) <= number <= int(high or low) for low, high in ranges)
+
+
+def bits_per_s(text: str) -> float | None:
+    """Of `10g`, `500mbps` or a bare number."""
+    found = re.fullmatch(r"([\d.]+)([kmg]?)(?:bps)?", text.lower())
+    return float(found[1]) * _PREFIXES[found[2]] if found else None
+
+
 def filtered(name: str, rules: Iterable[Rule], *, drops_rest: bool, kind: str = "filter") -> Iterator[Hazard]:
     """The first rule that matches decides."""
     some_pass = False
@@ -75,6 +93,13 @@ def shaped(flow: Flow, what: str, bits_per_s: float | None) -> Iterator[Hazard]:
 def shaped_to_percent(what: str, percent: float) -> Iterator[Hazard]:
     if percent < 100:
         yield Hazard("shaper", f"{what} holds it to {percent:g}% of the link")
+
+
+def short_of_headroom(flow: Flow, what: str, headroom_bytes: int) -> Iterator[Hazard]:
+    """No chip can do with less than one packet and what the cable holds, there and back."""
+    in_flight = 2 * (flow.cable_length_m or 0) * _NS_PER_METRE * (flow.rate_gbps or 0) / 8
+    if headroom_bytes < (least := round(in_flight) + _LARGEST_PACKET):
+        yield Hazard("headroom", f"{what} leaves {headroom_bytes} bytes of headroom, and it needs over {least}")
 
 
 def rewritten(flow: Flow, what: str, dscp: int | None) -> Iterator[Hazard]:

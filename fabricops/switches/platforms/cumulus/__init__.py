@@ -1,7 +1,7 @@
 """NVIDIA Cumulus Linux 5, through NVUE."""
 
 from fabricops.switches.platform import Dialect, Platform, QosSupport
-from fabricops.switches.platforms.cumulus import editing, meaning, outputs, status, syntax
+from fabricops.switches.platforms.cumulus import editing, hazards, meaning, outputs, status, syntax
 from fabricops.switches.platforms.cumulus.transaction import Revision
 
 PLATFORM = Platform(
@@ -22,6 +22,8 @@ PLATFORM = Platform(
         set_mtu=editing.set_mtu,
         unused=editing.unused,
         objections=editing.objections,
+        hazards=hazards.hazards,
+        unsettling=r" qos (roce|pfc|link-pause|mapping|egress-queue-mapping|traffic-pool) ",
         watchdog_timers=("detect_ms",),
     ),
     factory=lambda switch: {},

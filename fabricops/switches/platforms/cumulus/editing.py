@@ -44,7 +44,10 @@ def edit(tree: Tree, change: Edit, switch: Switch) -> None:
     if settings & {"trust", "pfc"} and (mode is None or mode.startswith("lossless") != change.qos.uses_pfc):
         # The preset also makes the buffer pools. What it leaves different comes in the next pass.
         made(tree, "qos")["roce"] = {"mode": "lossless" if change.qos.uses_pfc else "lossy"}
+        _pool(tree, None if change.qos.uses_pfc else change.qos.priority)
     else:
+        if mode == "lossy" and settings & {"priority", "queue", "cnp"}:
+            _pool(tree, change.qos.priority)
         if settings & {"queue", "cnp"}:
             _separate_queues(tree, change)
         for port in change.ports:
@@ -87,6 +90,19 @@ def _edit_port(tree: Tree, change: Edit, port: str) -> None:
         made(tree, "interface", port, "qos")["pfc-watchdog"] = {"state": "enable"}
         if meaning.detection_ms(tree) != qos.watchdog.detect_ms and (timers := _polls(qos.watchdog.detect_ms)):
             made(tree, "qos")["pfc-watchdog"] = {"polling-interval": str(timers[0]), "robustness": str(timers[1])}
+
+
+def _pool(tree: Tree, priority: int | None) -> None:
+    """Without PFC, only its pool's list tells which priority has the RoCE buffers. The preset's is 3."""
+    if priority not in (None, meaning.ROCE_QUEUE):
+        pools = made(tree, "qos", "traffic-pool")
+        others = [each for each in at(pools, "default-lossy", "switch-priority") or "01234567" if each != str(priority)]
+        others += [each for each in at(pools, "roce-lossy", "switch-priority") if each != str(priority)]
+        made(pools, "default-lossy")["switch-priority"] = {each: {} for each in others}
+        made(pools, "roce-lossy")["switch-priority"] = {str(priority): {}}
+    elif at(tree, "qos", "traffic-pool", "roce-lossy", "switch-priority"):
+        for name in ("roce-lossy", "default-lossy"):
+            drop(tree, "qos", "traffic-pool", name, "switch-priority", keep=1)
 
 
 def _separate_queues(tree: Tree, change: Edit) -> None:

@@ -54,6 +54,8 @@ def effective(tree: Tree, family: str, name: str) -> Tree:
     else:
         each_queue = _unsaid_marking if family == ECN else _unsaid_schedule
         unsaid = {"traffic-class": {str(queue): each_queue(queue, name == DEFAULT, mode) for queue in PRIORITIES}}
+        for queue in at(written, "traffic-class") if family == ECN else ():
+            at(unsaid, "traffic-class", queue)["ecn"] = "enable"  # to name a class in a profile is to switch it on
     return _over(unsaid, written)
 
 

@@ -20,7 +20,9 @@ Keys = tuple[str, ...]
 ON = ("on", "enable", "enabled")
 _NUMBERED = ("dscp", "pcp", "switch-priority", "traffic-class")
 _MEANINGFUL_WHEN_EMPTY = ("roce", "pfc-watchdog")
-_KEPT_COMMAND = re.compile(r"^nv set ((?:qos|interface \S+ (?:qos|link mtu|bond member)|system hostname) .*)", re.M)
+_KEPT_COMMAND = re.compile(
+    r"^nv set ((?:qos|acl|interface \S+ (?:qos|acl|link mtu|bond member)|system hostname) .*)", re.M
+)
 _RENAMED_IN = (5, 15)
 _PORTS_PER_COMMAND = 32
 _MOST_NAMES = 65536
@@ -38,6 +40,9 @@ def parse(text: str) -> Tree:
         kept["bond"] = {"member": {port: {} for each in at(body, "bond", "member") for port in port_names(each)}}
         for name in port_names(names) if at(kept, "bond", "member") or re.search("swp|bond", names) else ():
             _merge(made(tree, "interface", name), _expanded(kept, ()))
+            for acl, directions in _as_keys(at(body, "acl")).items():
+                _merge(made(tree, "acl users", name, acl), directions)
+                made(tree, "acl")[acl] = _as_keys(at(settings, "acl", acl))
     if "roce" in tree["qos"]:  # how a release spells "on" is of no interest
         roce = {key: value for key, value in at(tree, "qos", "roce").items() if value not in ON}
         tree["qos"]["roce"] = {"mode": "lossless"} | roce
@@ -49,7 +54,11 @@ def parse(text: str) -> Tree:
 
 
 def unparse(tree: Tree) -> str:
-    settings = {key: tree[key] for key in ("interface", "qos") if tree.get(key)}
+    settings = {key: tree[key] for key in ("acl", "interface", "qos") if tree.get(key)}
+    if users := at(tree, "acl users"):
+        settings["interface"] = {
+            n: body | ({"acl": users[n]} if n in users else {}) for n, body in tree["interface"].items()
+        }
     settings |= {"system": {"hostname": tree["hostname"]}} if "hostname" in tree else {}
     header = [{"header": {"version": f"Cumulus Linux {tree['release']}"}}] if "release" in tree else []
     parts = [*header, {"set": settings or {"qos": {}}}, *routing_lines.shown(tree)]
@@ -105,7 +114,7 @@ def _from_commands(text: str) -> Tree:
     for line in _KEPT_COMMAND.findall(text):
         *keys, last = words = shlex.split(line)
         is_member = keys[-1] == "member" or (keys[-1] == "switch-priority" and "mapping" not in keys)
-        if is_member or last in _MEANINGFUL_WHEN_EMPTY:
+        if is_member or "acl" in words[:3] or last in _MEANINGFUL_WHEN_EMPTY:
             made(settings, *words)
         else:
             made(settings, *keys[:-1])[keys[-1]] = last
@@ -121,6 +130,11 @@ def _expanded(body: Tree, keys: Keys) -> Tree:
             if inner or name in _MEANINGFUL_WHEN_EMPTY or keys[-1:] in (("switch-priority",), ("member",)):
                 _merge(found, {name: inner})
     return found
+
+
+def _as_keys(body: Tree) -> Tree:
+    """With each value as one more key, since `nv set` lines do not tell a value from a member. Remarks go."""
+    return {key: _as_keys(v) if isinstance(v, dict) else {str(v): {}} for key, v in body.items() if key != "remark"}
 
 
 def _merge(into: Tree, other: Tree) -> None:

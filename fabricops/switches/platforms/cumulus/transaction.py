@@ -26,15 +26,13 @@ class Revision(Transaction):
 
     def start(self, commands: Sequence[str], timer_s: int) -> None:
         self._discard(self.memory.recall("revision", ever=True))
-        number = re.search(r"rev_id: (\d+)", must(self.session, "nv config attach applied -y"))
-        if not number:
-            raise SwitchError("`nv config attach` did not name a revision")
-        self.memory.note("revision", number[1])
-        for command in commands:
+        number, staged = self._open(commands[0])
+        self.memory.note("revision", number)
+        for command in commands[staged:]:
             must(self.session, command)
         # With -y, NVUE would also agree to overwrite files that were edited by hand, which no timer takes back.
         said = must(self.session, f"nv config apply --confirm {timer_s}s --assume-no")
-        if self._states().get(number[1]) != "confirm":
+        if self._states().get(number) != "confirm":
             raise SwitchError(f"the switch did not apply the change: {' '.join(said.split())[:400]}")
 
     def confirm(self) -> None:
@@ -51,6 +49,19 @@ class Revision(Transaction):
 
     def save(self) -> None:
         must(self.session, "nv config save")
+
+    def _open(self, first: str) -> tuple[str, int]:
+        """A new revision, and how many commands it has. Before 5.12 there is no `attach`: the first one opens it."""
+        attached = self.session.run("nv config attach applied -y")
+        if attached.status == 0 and (number := re.search(r"rev_id: (\d+)", attached.stdout)):
+            return number[1], 0
+        earlier = self._states()
+        self.session.run("nv config detach")
+        must(self.session, first)
+        if opened := [number for number in self._states() if number not in earlier]:
+            return opened[-1], 1
+        self.session.run("nv config detach")
+        raise SwitchError(f"`{first}` did not open a revision")
 
     def _discard(self, number: str | None) -> None:
         if number and self._states().get(number) in _STAGED:

@@ -1,7 +1,7 @@
 """Arista EOS."""
 
 from fabricops.switches.platform import Dialect, Platform, QosSupport
-from fabricops.switches.platforms.eos import editing, meaning, outputs, status, syntax
+from fabricops.switches.platforms.eos import editing, hazards, meaning, outputs, status, syntax
 from fabricops.switches.platforms.eos.transaction import ConfigSession
 
 PLATFORM = Platform(
@@ -24,6 +24,8 @@ PLATFORM = Platform(
         set_mtu=editing.set_mtu,
         unused=editing.unused,
         objections=editing.objections,
+        hazards=hazards.hazards,
+        unsettling=r"service-profile|qos (trust|map)|priority-flow-control (on|priority)",
         unsupported={"cable-length": "EOS has no known command for it"},
     ),
     factory=editing.factory,

@@ -110,7 +110,8 @@ def _watch(tree: Tree, watchdog: Watchdog) -> None:
 
 def set_mtu(tree: Tree, port: str) -> None:
     block = made(tree, "ports", meaning.carrier(tree, port))
-    block.pop("l2 mtu", None)
+    for name in meaning.FRAME_LIMITS:
+        block.pop(name, None)
     if meaning.is_routed(tree, port):
         block["mtu"] = f"mtu {meaning.MTU}"
 

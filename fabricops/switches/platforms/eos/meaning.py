@@ -15,6 +15,7 @@ from fabricops.switches.trees import at
 
 MTU = 9214
 KEYWORDS = ("tx-queue", "uc-tx-queue")
+FRAME_LIMITS = ("l2 mtu", "l2 mru")
 _ROUTED_MTU = 1500
 _FRAMING = 18
 _UNITS = {"bytes": 1, "kbytes": 1024, "mbytes": 1024 * 1024}
@@ -45,21 +46,22 @@ def queue_of(tree: Tree, priority: int) -> int:
     return int(at(tree, "queues").get(str(priority), priority))
 
 
-def _merged(tree: Tree, port: str) -> Tree:
-    merged: Tree = {}
+def merged(tree: Tree, port: str) -> Tree:
+    """The lines that hold for a port."""
+    lines: Tree = {}
     for name in dict.fromkeys((carrier(tree, port), port)):
         own = at(tree, "ports", name)
         for block in (at(tree, "profiles", last_word(own, "profile") or ""), own):
             for key, value in block.items():
                 key = key.removeprefix("uc-")
-                merged[key] = at(merged, key) | value if isinstance(value, dict) else value
-    return merged
+                lines[key] = at(lines, key) | value if isinstance(value, dict) else value
+    return lines
 
 
 def _mtu(tree: Tree, port: str) -> int:
-    """A switched port passes any frame unless `l2 mtu` limits it; `mtu` is for routing."""
+    """A switched port passes any frame unless `l2 mtu` or `l2 mru` limits it; `mtu` is for routing."""
     own = at(tree, "ports", carrier(tree, port))
-    largest = min(MTU, int(last_word(own, "l2 mtu") or MTU + _FRAMING) - _FRAMING)
+    largest = min([MTU, *(int(str(last_word(own, name))) - _FRAMING for name in FRAME_LIMITS if name in own)])
     routed = last_word(own, "mtu") or last_word(at(tree, "ports", "defaults"), "mtu") or _ROUTED_MTU
     return min(largest, int(routed)) if is_routed(tree, port) else largest
 
@@ -72,13 +74,17 @@ def meaning(tree: Tree) -> Callable[[str], PortQos]:
         by_dscp = [treatments[int(at(tree, "dscp").get(str(dscp), default_class(dscp)))] for dscp in DSCPS]
         trusts = block["trust"] == "qos trust dscp" if "trust" in block else routed
         policy = last_word(block, "policy")
-        doubt = f"the policy map {policy} sets classes by its own rules" if policy in at(tree, "classifying") else None
+        doubt = (
+            f"the policy map {policy} sets classes, polices or drops by its own rules"
+            if policy in at(tree, "classifying")
+            else None
+        )
         return PortQos(trusts, by_dscp, treatments, mtu, _watchdog(at(tree, "global"), block), doubt=doubt)
 
     def of(port: str) -> PortQos:
         if port not in at(tree, "ports"):
             raise Unreadable(f"the configuration has no interface {port}")
-        return shared(json.dumps(_merged(tree, port)), is_routed(tree, port), _mtu(tree, port))
+        return shared(json.dumps(merged(tree, port)), is_routed(tree, port), _mtu(tree, port))
 
     return of
 

@@ -1,7 +1,8 @@
 """EOS's configuration as a tree, and the difference of two as commands.
 
 A block (a port, a profile, a queue, or `global`) maps the name of each setting to its line, and the head of each
-queue to a block. `dscp` and `queues` hold the entries of the two maps that are not the default.
+queue to a block. `dscp` and `queues` hold the entries of the two maps that are not the default. ON_THE_PATH holds the
+access lists, traffic policies and rewriting, as nested lines that are read and never edited.
 """
 
 from __future__ import annotations
@@ -12,9 +13,10 @@ from functools import lru_cache
 
 from fabricops.switches.platform import Tree
 from fabricops.switches.platforms.eos import routing_lines
+from fabricops.switches.qos import access_lists
 from fabricops.switches.readers import numbers, within
 from fabricops.switches.state import DSCPS, PRIORITIES
-from fabricops.switches.trees import at, indented, made
+from fabricops.switches.trees import at, indented, made, nested_lines
 
 PFC = "priority-flow-control"
 WATCHDOG = f"{PFC} pause watchdog"
@@ -24,6 +26,7 @@ _SETTINGS = (
     ("channel", r"channel-group \d+ mode .*", "no channel-group"),
     ("mtu", r"mtu \S+", "no mtu"),
     ("l2 mtu", r"l2 mtu \S+", "no l2 mtu"),
+    ("l2 mru", r"l2 mru \S+", "no l2 mru"),
     ("profile", r"service-profile (\S+)", r"no service-profile \1"),
     ("policy", r"service-policy type qos input (\S+)", r"no service-policy type qos input \1"),
     ("trust", r"qos trust \w+|no qos trust", "default qos trust"),
@@ -52,6 +55,10 @@ _MARKS = re.compile(
     re.M,
 )
 _INDENT = "   "
+ON_THE_PATH = "on the path"
+_MAY_HARM = re.compile(
+    rf"(?:shape rate|random-detect drop|traffic-policy (?:in|out)put|service-policy type pbr) .+|{access_lists.BINDING}"
+)
 
 
 def default_class(dscp: int) -> int:
@@ -80,7 +87,7 @@ def parse(text: str) -> Tree:
         elif found := re.fullmatch(r"qos profile (\S+)", head):
             made(tree, "profiles")[found[1]] = _block(body, whole=True)
         elif found := re.fullmatch(r"policy-map type (?:quality-of-service|qos) (\S+)", head):
-            if any(line.startswith("set ") for lines in body.values() for line in lines):
+            if any(line.startswith(("set ", "police ", "drop")) for lines in body.values() for line in lines):
                 made(tree, "classifying")[found[1]] = "yes"
         elif found := re.fullmatch(
             r"qos map (dscp|traffic-class) (.+) to (traffic-class|(?:uc-)?tx-queue) (\S+).*", head
@@ -92,7 +99,22 @@ def parse(text: str) -> Tree:
             made(tree, "global")[setting[0]] = head
     if not tree:
         raise ValueError("it has neither interfaces nor QoS")
+    if path := _on_the_path(lines, tree):
+        tree[ON_THE_PATH] = path
     return tree | routing_lines.kept(lines)
+
+
+def _on_the_path(lines: Tree, tree: Tree) -> Tree:
+    path = access_lists.bound_lists(lines, (line for block in at(tree, "ports").values() for line in block))
+    if "qos rewrite dscp" in lines:
+        path |= {
+            line: {} for line in lines if re.fullmatch(r"qos rewrite dscp|qos map traffic-class .+ to dscp .+", line)
+        }
+    if policies := {
+        k: v for k, v in at(lines, "traffic-policies").items() if k.startswith(("traffic-policy ", "vrf "))
+    }:
+        path["traffic-policies"] = policies
+    return path
 
 
 def _map(tree: Tree, source: str, values: list[int], to: int) -> None:
@@ -113,7 +135,7 @@ def _block(lines: Tree, *, whole: bool) -> Tree:
             block[setting[0]] = line
         elif line.startswith("ip address "):
             block["switchport"] = "no switchport"
-        elif whole:
+        elif whole or _MAY_HARM.fullmatch(line):
             block[line] = line
     return block
 
@@ -121,6 +143,7 @@ def _block(lines: Tree, *, whole: bool) -> Tree:
 def unparse(tree: Tree) -> str:
     lines = ["! Command: show running-config", *([f"hostname {tree['hostname']}"] if "hostname" in tree else [])]
     lines += [*commands({}, tree), *routing_lines.shown(tree)]
+    lines += nested_lines(at(tree, ON_THE_PATH), _INDENT)
     for name in at(tree, "classifying"):
         lines += [f"policy-map type quality-of-service {name}", "   class elided", "      set elided"]
     return "\n".join(lines)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fabricops.switches.platform import Dialect, Platform, QosSupport
-from fabricops.switches.platforms.junos import commands, editing, meaning, outputs, status, text, transaction
+from fabricops.switches.platforms.junos import commands, editing, hazards, meaning, outputs, status, text, transaction
 from fabricops.switches.state import PERCENT
 
 PLATFORM = Platform(
@@ -28,6 +28,9 @@ PLATFORM = Platform(
         set_mtu=editing.set_mtu,
         unused=editing.unused,
         objections=editing.objections,
+        hazards=hazards.hazards,
+        unsettling="congestion-notification-profile|classifiers|forwarding-classes",
+        disruptive=("mtu",),
         ecn_unit=PERCENT,
         cnp_has_priority=False,
         hitless=("ecn",),

@@ -103,9 +103,10 @@ class _Port:
             kind = self._kind(name)
             return kind.no_loss and kind.pfc_priority == priority if pfc else kind.priority == priority
 
+        if name := self._class(self._qos.dscp, fits):
+            return name
         queue = self._free_queue(priority) if pfc else priority
-        line = f"queue-num {queue}" + (f" no-loss pfc-priority {priority}" if pfc else "")
-        return self._class(self._qos.dscp, fits) or own_policy(self._tree, text.CLASSES, "DATA", [line])
+        return self._new_class("DATA", f"queue-num {queue}" + (f" no-loss pfc-priority {priority}" if pfc else ""))
 
     def _cnp_class(self, data_queue: int) -> str:
         dscp = self._qos.cnp.dscp
@@ -115,13 +116,25 @@ class _Port:
             serves = name == self._named.get(dscp) and (strict or name in at(self._tree, text.CLASSES))
             return self._kind(name).queue != data_queue and (serves or (is_own(name) and "_CNP_" in name))
 
-        line = f"queue-num {self._free_queue(self._qos.cnp.priority, data_queue)}"
-        return self._class(dscp, fits) or own_policy(self._tree, text.CLASSES, "CNP", [line])
+        if name := self._class(dscp, fits):
+            return name
+        return self._new_class("CNP", f"queue-num {self._free_queue(self._qos.cnp.priority, data_queue)}")
+
+    def _new_class(self, stem: str, line: str) -> str:
+        if any(each.startswith(text.BY_QUEUE) for each in at(self._tree, text.ON_THE_PATH)):
+            raise SwitchError(
+                "its forwarding classes are written as `queue N NAME`, which Junos does not mix with the `class` form"
+                " that a new one needs: rewrite them as `class NAME queue-num N` first"
+            )
+        return own_policy(self._tree, text.CLASSES, stem, [line])
 
     def _free_queue(self, preferred: int, *taken: int) -> int:
         """Classes that share a queue would have to agree on its scheduler, and on whether it is lossless."""
         used = {0, 7, *taken, *(self._kind(name).queue for name in at(self._tree, text.CLASSES))}
-        return next((queue for queue in (preferred, *_SPARE_QUEUES) if queue not in used), preferred)
+        for queue in (preferred, *_SPARE_QUEUES):
+            if queue not in used:
+                return queue
+        raise SwitchError("each of its queues has a forwarding class: free one for the job, and one for its CNPs")
 
     def _classify(self, classes: dict[int, str]) -> None:
         tree, named = self._tree, self._named

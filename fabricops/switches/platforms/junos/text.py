@@ -4,6 +4,7 @@ each of KINDS    by name: its statements
 bindings         `class-of-service interfaces`, by name or wildcard: the last word of each statement, by the others
 interfaces       the same for what matters of `interfaces`; a statement without a value has ""
 elsewhere        signs of what may overrule these: groups, ranges of interfaces, and filters that classify
+ON_THE_PATH      whole statements that are read and never edited: buffers, shaping, rewriting and the ports' filters
 """
 
 from __future__ import annotations
@@ -20,6 +21,12 @@ PROFILES, MAPS, SCHEDULERS = "congestion-notification-profile", "scheduler-maps"
 DROP_PROFILES = "drop-profiles"
 KINDS = (ALIASES, CLASSES, CLASSIFIERS, DROP_PROFILES, SCHEDULERS, MAPS, PROFILES)
 HOLDERS = {"bindings": "class-of-service interfaces", "interfaces": "interfaces"}
+ON_THE_PATH, BY_QUEUE = "on the path", "class-of-service forwarding-classes queue "
+_MAY_HARM = re.compile(
+    rf"{BY_QUEUE}|class-of-service (?:shared-buffer|rewrite-rules|traffic-control-profiles) "
+    r"|interfaces (?:[a-z]+-[\d/:]+|ae\d+) unit \d+ family (?:inet|ethernet-switching) filter (?:in|out)put"
+)
+_TERM = re.compile(r"firewall (?:family (?:inet|ethernet-switching) )?filter (\S+) term (?!.*forwarding-class$)")
 _OBJECT = re.compile(rf"class-of-service ({'|'.join(KINDS)}) (\S+) ?(.*)")
 _PORT = re.compile(r"interfaces ((?:et|xe|ge|mge)-[\d/:]+|ae\d+)(?: (.*))?")
 _VALUED = re.compile(
@@ -50,11 +57,19 @@ def parse(text: str) -> Tree:
     for statement in statements:
         routing_lines.keep(tree, statement)
         _keep(tree, re.sub(r"^(class-of-service forwarding-classes) queue (\d) (\S+)", _AS_CLASS, statement))
-    return tree
+    return tree | _on_the_path(statements)
+
+
+def _on_the_path(statements: list[str]) -> Tree:
+    kept = [each for each in statements if _MAY_HARM.match(each)]
+    names = {word for each in kept if each.startswith("interfaces ") for word in each.split()[7:]}
+    kept += [each for each in statements if (term := _TERM.match(each)) and term[1] in names]
+    return {ON_THE_PATH: dict.fromkeys(kept, "")} if kept else {}
 
 
 def unparse(tree: Tree) -> str:
     lines = ["system host-name unknown", *at(tree, "elsewhere"), *routing_lines.shown(tree)]
+    lines += at(tree, ON_THE_PATH)
     for kind in KINDS:
         for name, body in at(tree, kind).items():
             lines += definition(kind, name, body)
@@ -70,7 +85,8 @@ def definition(kind: str, name: str, body: list[str]) -> list[str]:
 
 def _keep(tree: Tree, statement: str) -> None:
     if found := _OBJECT.fullmatch(statement):
-        made(tree, found[1]).setdefault(found[2], []).extend(filter(None, [found[3]]))
+        body = made(tree, found[1]).setdefault(found[2], [])
+        body += [found[3]] if found[3] and (found[1] != CLASSES or found[3] not in body) else []
     elif found := re.fullmatch(r"class-of-service interfaces (\S+) (.+) (\S+)", statement):
         made(tree, "bindings", found[1])[found[2]] = found[3]
     elif found := _PORT.fullmatch(statement):

@@ -6,10 +6,12 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime, timedelta
 
 from fabricops.switches.platform import LABEL_PREFIX, SwitchError, Transaction, must
 
 _HISTORY = "show system commit | no-more"
+_TIME = r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)"
 _LEAVING = (r"\[yes,no\]", "yes")
 
 
@@ -47,7 +49,16 @@ class ConfirmedCommit(Transaction):
     def _pending(self) -> str:
         """The latest commit with its comment, if nothing has confirmed it since."""
         latest = re.search(r"^0\s.*(?:\n[ \t]+\S.*)*", must(self.session, _HISTORY), re.M)
-        return " ".join(latest[0].split()[1:]) if latest and "commit confirmed, rollback in" in latest[0] else ""
+        timer = re.search(r"commit confirmed, rollback in (\d+)", latest[0] if latest else "")
+        if not latest or not timer or self._age(latest[0]) > timedelta(minutes=int(timer[1]) + 1):
+            return ""
+        return " ".join(latest[0].split()[1:])
+
+    def _age(self, entry: str) -> timedelta:
+        """A `commit check` confirms too, and leaves no entry. So one that has outlived its timer is confirmed."""
+        now = re.search(f"Current time: {_TIME}", self.session.run("show system uptime | no-more").stdout)
+        then = re.search(_TIME, entry)
+        return datetime.fromisoformat(now[1]) - datetime.fromisoformat(then[1]) if now and then else timedelta()
 
     def _commit(self, commands: Sequence[str], commit: str) -> None:
         must(self.session, "configure exclusive")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fabricops.switches.platform import Dialect, Platform, QosSupport
-from fabricops.switches.platforms.nxos import commands, editing, meaning, outputs, status, text, transaction
+from fabricops.switches.platforms.nxos import commands, editing, hazards, meaning, outputs, status, text, transaction
 
 PLATFORM = Platform(
     name="nxos",
@@ -24,10 +24,12 @@ PLATFORM = Platform(
         set_mtu=editing.set_mtu,
         unused=editing.unused,
         objections=editing.objections,
+        hazards=hazards.hazards,
+        unsettling="service-policy|priority-flow-control mode",
         ecn_step=meaning.KBYTE,
         watchdog_timers=(),
         discards_by_queue=False,
-        unsupported={"cable-length": "NX-OS sizes its headroom without a cable length"},
+        unsupported={"cable-length": "NX-OS has no such setting; a cable above 100 m is checked as `headroom`"},
         cnp_has_priority=False,
         hitless=("watchdog",),
     ),

@@ -149,7 +149,7 @@ def _classified(tree: Tree, policy: list[Any]) -> tuple[list[int], bool]:
         name = member.split()[-1]
         if len(groups) == len(DSCPS):
             break
-        matched = set(DSCPS) if name == "class-default" else _matched(tree, name)
+        matched = set(DSCPS) if name == "class-default" else matched_by(tree, name)
         trusts |= bool(matched) and name != "class-default"
         if matched - groups.keys() and any(line.startswith(("set dscp", "set precedence")) for line in actions):
             raise _Doubt(f"its class {name} rewrites DSCP")
@@ -157,7 +157,7 @@ def _classified(tree: Tree, policy: list[Any]) -> tuple[list[int], bool]:
     return [groups.get(dscp, 0) for dscp in DSCPS], trusts
 
 
-def _matched(tree: Tree, name: str) -> set[int]:
+def matched_by(tree: Tree, name: str) -> set[int]:
     """The DSCPs that a class map takes whatever else is in the packet."""
     if name not in at(tree, CLASS_MAP):
         raise _Doubt(f"its class {name} is not in the configuration")

@@ -4,6 +4,7 @@ class-map                    by name: `match-any` or `match-all`, then its lines
 qos, queuing, network-qos    policy maps by name: [a class's line, its lines] for each class, in order
 global, system               lines by slot, at the top and under `system qos`
 interface                    by name: lines by slot
+LISTS                        the access lists that ports have, as nested lines that are read and never edited
 """
 
 from __future__ import annotations
@@ -13,10 +14,11 @@ from typing import Any
 
 from fabricops.switches.platform import Tree
 from fabricops.switches.platforms.nxos import routing_lines
+from fabricops.switches.qos import access_lists
 from fabricops.switches.readers import numbers
-from fabricops.switches.trees import at, indented, made
+from fabricops.switches.trees import at, indented, made, nested_lines
 
-CLASS_MAP = "class-map"
+CLASS_MAP, LISTS = "class-map", "access lists"
 POLICY_KINDS = ("qos", "queuing", "network-qos")
 # A slot holds at most one line. Those that attach a policy are named for its kind.
 _SLOTS = {
@@ -26,6 +28,12 @@ _SLOTS = {
     "qos": r"service-policy (?:type qos )?input \S+.*",
     "queuing": r"service-policy type queuing output \S+.*",
     "network-qos": r"service-policy type network-qos \S+",
+    "qos output": r"service-policy (?:type qos )?output \S+.*",
+    "queuing input": r"service-policy type queuing input \S+.*",
+    "filter in": r"ip (?:port )?access-group \S+ in",
+    "filter out": r"ip (?:port )?access-group \S+ out",
+    "mac filter": r"mac port access-group \S+",
+    "routing policy": r"ip policy route-map \S+",
     "channel": r"channel-group \d+.*",
     "profile": r"inherit port-profile \S+",
 }
@@ -60,11 +68,15 @@ def parse(text: str) -> Tree:
             tree["system"] = slots
         elif re.fullmatch(_SLOTS["watchdog"], line):
             tree["global"] = {"watchdog": line}
+    if lists := access_lists.bound_lists(
+        lines, (line for slots in at(tree, "interface").values() for line in slots.values())
+    ):
+        tree[LISTS] = lists
     return tree | routing_lines.kept(lines)
 
 
 def unparse(tree: Tree) -> str:
-    lines = ["version unknown Bios:", *at(tree, "global").values()]
+    lines = ["version unknown Bios:", *at(tree, "global").values(), *nested_lines(at(tree, LISTS), "  ")]
     for kind in (CLASS_MAP, *POLICY_KINDS):
         for name, body in at(tree, kind).items():
             lines += definition(kind, name, body)

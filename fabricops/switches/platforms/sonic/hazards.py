@@ -42,7 +42,7 @@ def hazards(tree: Tree) -> Hazards:
                 yield from shaped(flow, f"the scheduler {name}, with `pir {rate}`", bits)
         wred = at(tree, "WRED_PROFILE", named(queue, "wred_profile"))
         if (
-            flow.lossless
+            flow.pauses_only
             and wred.get("wred_green_enable") == "true"
             and not re.search("all|green", wred.get("ecn", ""))
         ):

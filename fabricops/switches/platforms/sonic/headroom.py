@@ -10,6 +10,7 @@ import itertools
 import re
 import shlex
 
+from fabricops.model.evidence import Unreadable
 from fabricops.switches.platform import Session, SwitchError, Tree
 from fabricops.switches.platforms.sonic.tables import named, paused_on, spread
 from fabricops.switches.trees import at, made
@@ -39,7 +40,7 @@ def read_table(session: Session, tree: Tree) -> None:
             tree[TABLE] = parse_table(output.stdout)
             return
         if "No such file" not in output.stdout:
-            return
+            raise Unreadable(f"its pg_profile_lookup.ini could not be read: {output.stdout.strip()[:200]}")
     tree[TABLE] = {}
 
 
@@ -117,12 +118,16 @@ def choose_length(tree: Tree, port: str, wanted_m: int | None) -> None:
 
 
 def due_rows(tree: Tree, port: str) -> Tree:
-    """The BUFFER_PG rows that the manager writes for a port: one for each run of paused priorities."""
-    rows: Tree = {}
-    if profile := _due(tree, port):
-        for _, pairs in itertools.groupby(enumerate(sorted(paused_on(tree, port))), lambda pair: pair[1] - pair[0]):
-            first, *rest = (priority for _, priority in pairs)
-            rows[f"{port}|{first}" + (f"-{rest[-1]}" if rest else "")] = {"profile": profile}
+    """The BUFFER_PG rows that the manager writes for a port."""
+    return _rows(tree, port) if _due(tree, port) else {}
+
+
+def _rows(tree: Tree, port: str) -> Tree:
+    """One for each run of paused priorities."""
+    rows, profile = {}, _name(_speed(tree, port), f"{configured_length(tree, port)}m")
+    for _, pairs in itertools.groupby(enumerate(sorted(paused_on(tree, port))), lambda pair: pair[1] - pair[0]):
+        first, *rest = (priority for _, priority in pairs)
+        rows[f"{port}|{first}" + (f"-{rest[-1]}" if rest else "")] = {"profile": profile}
     return rows
 
 
@@ -131,9 +136,14 @@ def settle(tree: Tree, port: str) -> None:
     if is_dynamic(tree):
         return
     due, rows = due_rows(tree, port), made(tree, "BUFFER_PG")
+    its = {k: row for k, row in rows.items() if k.startswith(f"{port}|") and _PROFILE.fullmatch(named(row, "profile"))}
+    if TABLE not in tree and its and its != _rows(tree, port):
+        raise SwitchError(f"the headroom of {port} depends on the SKU's pg_profile_lookup.ini, which was not read")
+    if not due and paused_on(tree, port):
+        return
     covered = {each for key in due for each in spread(key)}
     for key in [key for key in rows if port in key.partition("|")[0].split(",")]:
-        if key.startswith(f"{port}|") and _PROFILE.fullmatch(named(rows[key], "profile")):
+        if key in its:
             del rows[key]
         elif not covered.isdisjoint(spread(key)):
             shared = rows.pop(key)

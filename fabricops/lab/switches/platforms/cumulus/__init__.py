@@ -1,4 +1,4 @@
-"""Cumulus Linux 5: `nv` in a shell, with revisions and the confirm timer. Every other switch runs 5.15."""
+"""Cumulus Linux 5: `nv` in a shell, with revisions and the confirm timer. Switches run 5.14, 5.15 and 5.11."""
 
 from __future__ import annotations
 
@@ -29,7 +29,11 @@ class Cumulus(Shell):
             "service": {"snmp-server": {"readonly-community": {SECRET: {"access": {"any": {}}}}}},
             "system": {"aaa": {"user": user}, "hostname": name},
         }
-        return {"running": running, "release": ("5.14.0", "5.15.0")[number % 2], "revisions": {"1": "applied"}}
+        return {
+            "running": running,
+            "release": ("5.14.0", "5.15.0", "5.11.0")[number % 3],
+            "revisions": {"1": "applied"},
+        }
 
     def prompt(self) -> str:
         return f"\x1b[?2004hcumulus@{self.name}:mgmt:~$ "
@@ -54,6 +58,11 @@ class Cumulus(Shell):
 
     @command(r"nv config attach applied(?: -y)?")
     def attach(self) -> str:
+        if self.state["release"] < "5.12":
+            raise Refused(f"{self.unknown}: nv config attach")
+        return self._new_revision()
+
+    def _new_revision(self) -> str:
         self.state["last_revision"] = self.state.get("last_revision", 1) + 1
         number = str(self.state["last_revision"])
         self.state["revisions"][number] = "pending"
@@ -71,7 +80,7 @@ class Cumulus(Shell):
     @command(r"nv (set|unset) (.+)")
     def stage(self, verb: str, rest: str) -> str:
         self.vet(f"nv {verb} {rest}")
-        said = "" if "pending" in self.state else self.attach().replace("attached", "created")
+        said = "" if "pending" in self.state else self._new_revision().replace("attached", "created")
         for words in model.spread(shlex.split(rest)):
             if verb == "set":
                 model.set_value(self.state, self.state["pending"]["config"], words)

@@ -25,7 +25,10 @@ _LEAVES = (
     r"interface \S+ (link mtu \d{3,4}|description .+)",
     r"system (hostname|timezone) \S+",
 )
-_MEMBERS = (f"qos pfc {_NAME} switch-priority {_CLASS}", r"interface \S+ (link state (up|down)|bond member \S+)")
+_MEMBERS = (
+    f"qos (pfc|traffic-pool) {_NAME} switch-priority {_CLASS}",
+    r"interface \S+ (link state (up|down)|bond member \S+)",
+)
 _LISTING = ("interface", "traffic-class", "switch-priority", "dscp")
 _INVALID = "Error: Invalid Command: nv set {}"
 
@@ -91,6 +94,9 @@ def faults(state: State, config: State) -> Iterator[str]:
         for entry in profile["traffic-class"].values():
             if int(entry.get("min-threshold", 150000)) > int(entry.get("max-threshold", 1500000)):
                 yield f"qos.congestion-control.{name}: min-threshold is more than max-threshold"
+    pools = {name: set(pool.get("switch-priority", ())) for name, pool in qos.get("traffic-pool", {}).items()}
+    if pools.get("roce-lossy", set()) & (pools.get("default-lossy") or set("0124567")):
+        yield "qos.traffic-pool: a switch priority is in two pools"
     for port, body in config["interface"].items():
         if port.startswith("swp") and port not in state["ports"]:
             yield f"interface.{port}: no such port"

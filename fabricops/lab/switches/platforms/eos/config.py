@@ -43,6 +43,7 @@ INTERFACE: Grammar = (
     ("description", "description .+", "no description"),
     ("mtu", r"mtu (6[89]|[7-9]\d|\d{3}|[1-8]\d{3}|9[01]\d\d|920\d|921[0-4])", "(no|default) mtu"),
     ("l2mtu", r"l2 mtu \d{3,4}", "(no|default) l2 mtu"),
+    ("l2mru", r"l2 mru \d{3,4}", "(no|default) l2 mru"),
     ("switchport", "no switchport", "(default )?switchport"),
     ("address", r"ip address \S+", "no ip address"),
     ("profile", r"service-profile \S+", r"no service-profile \S+"),

@@ -24,6 +24,10 @@ _IN_SCHEDULERS = {"ecn": "explicit-congestion|drop-profile", "cnp": "priority", 
 _IN_PROFILE = {"watchdog": "pfc-watchdog", "cable-length": "input cable-length"}
 
 
+def _mtus(config: State) -> set[str]:
+    return {line for line in statements(config, "interfaces ") if " mtu " in line}
+
+
 class Junos(Emulator):
     unknown = "                ^\nsyntax error."
     hand_changes = ("trust", "priority", "pfc", "mtu", *_IN_SCHEDULERS, *_IN_PROFILE)
@@ -35,7 +39,10 @@ class Junos(Emulator):
         running: State = {}
         lines = [f"system host-name {name}", f'system root-authentication encrypted-password "$6${SECRET}"']
         lines += [f'protocols bgp group fabric authentication-key "$9${SECRET}"', "protocols lldp interface all"]
-        for line in (*lines, *(f"interfaces {port} unit 0 family inet" for port in ports)):
+        for line in (
+            *lines,
+            *(f"interfaces {port} {each}" for port in ports for each in ("mtu 9216", "unit 0 family inet")),
+        ):
             configuration.set_statement(running, line)
         history = ["2024-01-01 00:00:00 UTC by root via other"]
         return {"running": running, "candidate": dict(running), "previous": dict(running), "history": history}
@@ -167,6 +174,14 @@ class Junos(Emulator):
         self._require(configuring=False)
         return "\n".join(f"{number:<4}{entry}" for number, entry in enumerate(self.state["history"]))
 
+    @command(f"show system uptime{_PIPE}")
+    def _show_uptime(self) -> str:
+        self._require(configuring=False)
+        return f"Current time: {self._clock()}"
+
+    def _clock(self) -> str:
+        return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(self.now()))
+
     @command(rf"show (interfaces|lldp neighbors detail) \| display json{_PIPE}")
     def _show_json(self, what: str) -> str:
         self._require(configuring=False)
@@ -200,7 +215,10 @@ class Junos(Emulator):
         return "Exiting configuration mode"
 
     def _activate(self, new: State, by: str) -> None:
-        state, when = self.state, time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(self.now()))
+        state, when = self.state, self._clock()
+        # An interface whose MTU changes is deleted and added again.
+        resized = {line.split()[0] for line in _mtus(state["running"]) ^ _mtus(new)}
+        self.flap(resized.intersection(state["ports"]))
         state["previous"] = state["running"]
         state |= {key: copy.copy(new) for key in ("running", "startup", "candidate")}
         state["history"] = [f"{when} by {by}", *state["history"]][:_HISTORY]
