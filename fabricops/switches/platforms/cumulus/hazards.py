@@ -31,7 +31,8 @@ def hazards(tree: Tree) -> Hazards:
     bonds = {port: name for name, body in at(tree, "interface").items() for port in at(body, "bond", "member")}
 
     def profile(port: str, family: str) -> tuple[str, Tree]:
-        name = meaning.bound(tree, port, family) if family in at(tree, "qos") else meaning.DEFAULT
+        places = (at(tree, "interface", each, "qos", family) for each in (port, bonds.get(port, port)))
+        name = next((place["profile"] for place in places if "profile" in place), meaning.DEFAULT)
         return f"the {family} profile {name}", at(tree, "qos", family, name)
 
     def of(port: str, flow: Flow) -> Iterator[Hazard]:
