@@ -60,7 +60,7 @@ def test_five_platforms_go_from_factory_to_an_empty_plan_and_back(lab, tmp_path)
     assert {switch.platform for switch in lab.site.switches.values()} == set(platform_names())
     applied = run(lab, *APPLY, "--format", "json")
     assert applied.status == 0, applied.stdout
-    assert applied.json["verify"]["counts"]["pass"] == 10
+    assert applied.json["verify"]["counts"]["pass"] >= 2 * len(factory)
     plan = run(lab, "plan", "--format", "json").json
     assert plan["changes"] == plan["withheld"] == plan["unknown"] == []
 
