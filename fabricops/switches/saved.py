@@ -14,6 +14,7 @@ from fabricops.switches.reading import Configuration
 
 _HOST_NAME = re.compile(r'^(?:hostname|switchname|set system host-name|    host-name) "?([\w.-]+)', re.M)
 # In the log of a terminal, around the YAML or JSON of a switch that has a shell.
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _SHELL_PROMPT = re.compile(r"^[\w.-]+@[\w.-]+:\S*[$#](?: .*)?$", re.M)
 _COMMENTS_BEFORE_JSON = re.compile(r"\A(?:[#!][^\n]*\n|\n)+(?=\{\s*\")")
 # Oxidized takes out a Junos SSH key together with its semicolon.
@@ -39,7 +40,7 @@ class SavedConfiguration(NamedTuple):
 
 def unwrapped(text: str) -> str:
     """Without what a terminal or a backup program has added."""
-    text = _REMOVED_KEY.sub("", _SHELL_PROMPT.sub("", text))
+    text = _REMOVED_KEY.sub("", _SHELL_PROMPT.sub("", _COLOUR.sub("", text)))
     return _COMMENTS_BEFORE_JSON.sub("", text)
 
 

@@ -86,10 +86,3 @@ def indented(text: str) -> Tree:
                 stack.pop()
             stack.append((depth, stack[-1][1].setdefault(" ".join(words), {})))
     return tree
-
-
-def nested_lines(tree: Tree, step: str, indent: str = "") -> Iterator[str]:
-    """The reverse of `indented`."""
-    for line, below in tree.items():
-        yield indent + line
-        yield from nested_lines(below, step, indent + step)

@@ -14,6 +14,7 @@ from fabricops.model.site import Fabric
 from fabricops.switches.qos.checks import switch_qos
 from fabricops.switches.qos.desired import differences, hazards_at
 from fabricops.switches.reading import Configuration
+from fabricops.switches.saved import read_configuration
 from tests.support.sites import facts_of
 from tests.support.switches import QOS, Bench
 from tests.switches import test_checks
@@ -234,3 +235,8 @@ def test_drift_plan_and_the_path_all_say_so(tmp_path, source, status):
     made = plan(facts, only=["switch-qos"])
     assert (made.changes, ["by hand" in each.reason for each in made.withheld]) == ((), [True] * (status == "fail"))
     assert str(passage(facts, fabric.site.fabrics["compute"], End("leaf2", "Ethernet2/1"), 26).status) == status
+
+
+def test_a_terminals_colours_hide_no_line():
+    text = healthy("eos", "lossless")[1]
+    assert "qos rewrite dscp" in read_configuration(f"\x1b[31mqos rewrite dscp\x1b[0m\n{text}").text

@@ -76,7 +76,9 @@ def test_a_vendors_design_by_cos_is_lossless_and_does_not_trust_dscp(capture):
     assert (port.trusts_dscp, port.pfc_priorities, port.mtu) == (False, {3}, 9216)
     assert port.by_priority[3][3:6] == (Marking(300 * 1024, 300 * 1024), False, 50)
     assert configuration.port("Ethernet1/49").pfc_priorities == {3}
-    assert PLATFORM.parse(PLATFORM.unparse(configuration.tree)) == configuration.tree
+    again = PLATFORM.parse(PLATFORM.unparse(configuration.tree))
+    # Routing keeps a range of ports as it is written, and gets each port again from the lines about QoS.
+    assert again | {"routing": None} == configuration.tree | {"routing": None}
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_five_platforms_go_from_factory_to_an_empty_plan_and_back(lab, tmp_path)
     assert run(lab, "drift", "--snapshot", tmp_path / "snapshot.json").status == 0
     password = lab.load(rack.document("leaf01"))["password"]
     stored = [path.read_bytes() for top in (tmp_path, lab.folder / ".fabricops") for path in top.rglob("*.*")]
-    stored = b"".join(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data for data in stored).decode()
+    stored = b"".join(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data for data in stored).decode("latin-1")
     assert all(SECRET in text for text in factory.values())
     assert "FABRICOPS" in stored
     assert SECRET not in stored

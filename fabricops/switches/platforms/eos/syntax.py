@@ -15,8 +15,9 @@ from fabricops.switches.platform import Tree
 from fabricops.switches.platforms.eos import routing_lines
 from fabricops.switches.qos import access_lists
 from fabricops.switches.readers import numbers, within
+from fabricops.switches.routing.lines import printed
 from fabricops.switches.state import DSCPS, PRIORITIES
-from fabricops.switches.trees import at, indented, made, nested_lines
+from fabricops.switches.trees import at, indented, made
 
 PFC = "priority-flow-control"
 WATCHDOG = f"{PFC} pause watchdog"
@@ -143,7 +144,7 @@ def _block(lines: Tree, *, whole: bool) -> Tree:
 def unparse(tree: Tree) -> str:
     lines = ["! Command: show running-config", *([f"hostname {tree['hostname']}"] if "hostname" in tree else [])]
     lines += [*commands({}, tree), *routing_lines.shown(tree)]
-    lines += nested_lines(at(tree, ON_THE_PATH), _INDENT)
+    lines += printed(at(tree, ON_THE_PATH), _INDENT)
     for name in at(tree, "classifying"):
         lines += [f"policy-map type quality-of-service {name}", "   class elided", "      set elided"]
     return "\n".join(lines)

@@ -16,7 +16,8 @@ from fabricops.switches.platform import Tree
 from fabricops.switches.platforms.nxos import routing_lines
 from fabricops.switches.qos import access_lists
 from fabricops.switches.readers import numbers
-from fabricops.switches.trees import at, indented, made, nested_lines
+from fabricops.switches.routing.lines import printed
+from fabricops.switches.trees import at, indented, made
 
 CLASS_MAP, LISTS = "class-map", "access lists"
 POLICY_KINDS = ("qos", "queuing", "network-qos")
@@ -76,7 +77,7 @@ def parse(text: str) -> Tree:
 
 
 def unparse(tree: Tree) -> str:
-    lines = ["version unknown Bios:", *at(tree, "global").values(), *nested_lines(at(tree, LISTS), "  ")]
+    lines = ["version unknown Bios:", *at(tree, "global").values(), *printed(at(tree, LISTS), "  ")]
     for kind in (CLASS_MAP, *POLICY_KINDS):
         for name, body in at(tree, kind).items():
             lines += definition(kind, name, body)
