@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fabricops.intent.merge import read_intent
 from fabricops.intent.schema import check_schema
-from fabricops.intent.sections import fabrics, nodes, policy, rollout, service
+from fabricops.intent.sections import fabrics, locations, nodes, policy, rollout, service
 from fabricops.intent.source import Source
 from fabricops.model.errors import IntentError
 from fabricops.model.site import Site
@@ -54,6 +54,7 @@ def _build(source: Source) -> Site:
         gateways=policy.build_gateways(source),
         checks=data.get("checks", {}),
         waivers=policy.build_waivers(source),
+        locations=locations.build_locations(source),
         rollout=rollout.build_rollout(source),
         out_of_service=service.build_out_of_service(source, built),
     )

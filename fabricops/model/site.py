@@ -10,6 +10,7 @@ from typing import Any
 from fabricops.model.errors import Problem
 from fabricops.model.hostnames import HostNames
 from fabricops.model.sections.cabling import Cable, End
+from fabricops.model.sections.location import Location
 from fabricops.model.sections.nodes import Nic, Node, NodeType
 from fabricops.model.sections.qos import Qos
 from fabricops.model.sections.rollout import Rollout
@@ -81,6 +82,7 @@ class Site:
     waivers: tuple[Waiver, ...] = ()
     rollout: Rollout = field(default_factory=Rollout)
     warnings: tuple[Problem, ...] = ()
+    locations: Mapping[str, Location] = field(default_factory=dict)
     out_of_service: Mapping[End, str] = field(default_factory=dict)
 
     @cached_property

@@ -43,7 +43,7 @@ class Places:
 
     def location(self, device: str) -> Location:
         """A director's chip that has none of its own has the director's."""
-        known: dict[str, Location] = getattr(self._site, "locations", {})
+        known = self._site.locations if self._site else {}
         return known.get(device) or known.get(device.partition("/")[0]) or Location()
 
     def note(self, device: str, port: str | None = None) -> str:

@@ -3,6 +3,8 @@
 import pytest
 
 from fabricops.intent.cable_sheet import parse_cable_sheet
+from fabricops.intent.site import load_site
+from tests.support.trees import Tree
 
 
 @pytest.mark.parametrize(
@@ -26,3 +28,12 @@ def test_what_is_no_height_or_has_no_side_is_passed_over():
 def test_a_real_sheet(corpus):
     rows = parse_cable_sheet((corpus / "infiniband/cabling/spreadsheet-export-p2p.csv").read_bytes(), "sheet")
     assert rows[0].locations == (("F01C04-DR426", 41), ("F01C04-DR429", 25))
+
+
+def test_intent_outranks_its_sheet(tmp_path):
+    Tree().write_intent(tmp_path, "locations: {leaf0-1: {height: 3}}")
+    sheet = tmp_path / "intent/cables.csv"
+    head, *rows = sheet.read_text().splitlines()
+    sheet.write_text(f"{head},b_rack,b_u\n" + "".join(f"{row},R7,40\n" for row in rows))
+    locations = load_site(tmp_path).locations
+    assert (str(locations["leaf0-0"]), str(locations["leaf0-1"])) == ("rack R7 U40", "rack R7 U3")

@@ -1,14 +1,18 @@
 """Output for a tired person: groups by cause and switch, and where to find the parts."""
 
+import json
+
 import pytest
 
 from fabricops.infiniband.subnet.captures import parse_capture
 from fabricops.intent.site import load_site
+from fabricops.model.errors import IntentError
 from fabricops.model.finding import Finding, Report, Status, Subject
 from fabricops.model.sections.switch import Switch
 from fabricops.reports import formats
 from fabricops.reports.grouping import grouped
 from fabricops.reports.places import faceplate
+from tests.support.schemas import conforms
 from tests.support.trees import Tree, out
 
 TREE = Tree(groups=4, spines=4, links=2)
@@ -34,6 +38,19 @@ def test_links_are_grouped_by_cause_and_switch_and_the_widest_harm_comes_first(t
         "WARN link.switch-rate leaf1-0: 2 of 8 uplinks slow",
     ]
     assert "- leaf0-0: 3 of 8 uplinks down" in shown(tmp_path, rates, "markdown")
+
+
+def test_a_finding_says_where_its_ports_are(tmp_path):
+    rates = out(TREE.at("leaf1-0")[2:3])
+    text = shown(tmp_path, rates, more=LOCATIONS)
+    assert headlines(text) == ["WARN cable.peer leaf1-0: 1 of 8 uplinks down (rack A09 U41)"]
+    assert "leaf1-0:5 (1/3/1, rack A09 U41)" in text
+    assert text.count("spine0-1:5 (1/3/1, rack 12 U22)") == 1
+    [finding] = conforms(json.loads(shown(tmp_path, rates, "json", LOCATIONS)), "report")["findings"]
+    assert finding["places"] == [
+        {"device": "leaf1-0", "port": "5", "label": "1/3/1", "rack": "A09", "height": 41},
+        {"device": "spine0-1", "port": "5", "label": "1/3/1", "rack": "12", "height": 22},
+    ]
 
 
 @pytest.mark.parametrize(
@@ -75,3 +92,12 @@ def test_no_finding_is_lost_or_told_twice(tmp_path):
     groups = grouped(report.findings, load_site(tmp_path))
     assert sorted(each.key for group in groups for each in group.findings) == sorted(f.key for f in report.findings)
     assert "leaf2-0: 2 of 2 host links down" in [group.title for group in groups]
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [("leaf9: {rack: A}", "no node or switch"), ('"leaf0-[0-1]": {height: [1]}', "1 heights for 2 devices")],
+)
+def test_a_wrong_location_is_refused(tmp_path, entry, cause):
+    with pytest.raises(IntentError, match=cause):
+        load_site(TREE.write_intent(tmp_path, f"locations: {{{entry}}}"))

@@ -96,14 +96,17 @@ def port_counts(facts: Facts) -> Iterator[tuple[End, int, int | None]]:
         with suppress(Unreadable, Inapplicable):
             read = facts.memo(switch_counters.readings, fabric).counters
             totals: dict[_Port, tuple[int, int]] = {}  # over a cable's planes, which drop together
+            unread: set[_Port] = set()
             for guid, ports in facts.memo(_ports, fabric).items():
+                unread.update(port for port in ports if guid not in read or not read[guid].has(port.number))
                 for port in ports if guid in read else ():
                     counts = read[guid].ports.get((guid, port.number), {})
                     errors, drops = totals.get(port, (0, 0))
                     errors += sum(counts.get(name, 0) for name in ERRORS)
                     totals[port] = errors, max(drops, counts.get(FLAPS[0], 0))
             for port, (errors, drops) in totals.items():
-                yield port.end, errors, drops if port.to_switch else None
+                if port not in unread:
+                    yield port.end, errors, drops if port.to_switch else None
 
 
 @check("subnet.counters", over=each_named_subnet)
