@@ -66,6 +66,8 @@ class Factory:
 
     def _add_port(self, state: State, node: Node, nic: Nic, pci: str, device: str) -> None:
         fabric = self._site.fabrics[nic.fabric]
+        if fabric.kind not in ("infiniband", "roce"):
+            raise LabError(f"the lab builds InfiniBand and RoCE, and the fabric {fabric.name} is {fabric.kind}")
         ethernet = fabric.kind == "roce"
         card = state["cards"].setdefault(pci[:-2], _card(node, self._site.rate_gbps(node.name, nic)))
         if pci not in state["pci"]:

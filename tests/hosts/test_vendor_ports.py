@@ -1,5 +1,6 @@
 """Broadcom's and AMD's ports: read by the real probe and set by the role's program, on hosts that are folders."""
 
+import json
 import re
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from fabricops.engine.plan import plan
 from fabricops.hosts.nics.locate import locate
 from fabricops.hosts.roce.settings import roce_variables
 from fabricops.hosts.vendors.ports import port_at
+from fabricops.lab.models import MODELS
 from fabricops.model.evidence import Evidence, Unreadable
 from fabricops.model.facts import Facts
 from fabricops.model.snapshot import Snapshot
@@ -171,3 +173,15 @@ def test_the_first_releases_program_keeps_only_nvidias_settings(start_lab, tmp_p
     lab.write_file("n1", "/usr/local/sbin/fabricops-roce", '#!/usr/bin/python3 -I\n"""Sets the QoS, MTU and ARP"""\n')
     facts = Facts(lab.site, scope_of(lab.site, ["n1"]), Snapshot(0, {"n1": read_lab_host(lab, "n1")}))
     assert {change.setting for change in plan(facts, only=["roce"]).changes} == settings
+
+
+def test_a_guest_with_a_whole_pollara_is_read_and_one_without_the_tool_is_skipped(build):
+    host = build(f"{POLLARA}\nplatform: vm")
+    assert "PFC" in host.qos("fail")
+    (host.lab.machine("n1").tools / "nicctl").unlink()
+    assert (host.qos("unknown"), "PFC" in host.qos("skipped")) == ({}, True)
+
+
+def test_the_schema_names_the_servers_that_the_lab_builds():
+    schema = json.loads((REPOSITORY / "schemas/intent/nodes.json").read_text())
+    assert schema["$defs"]["node_type"]["properties"]["lab_model"]["enum"] == list(MODELS)

@@ -46,7 +46,7 @@ class PollaraPort(RocePort):
     no_tool = "nicctl, which alone shows the QoS of AMD's Pollara, is not installed"
 
     def queries(self, whole: bool) -> list[list[str]]:
-        return [] if self.is_virtual else [_QOS, _PORTS, _DCQCN]
+        return [] if self.is_virtual_function else [_QOS, _PORTS, _DCQCN]
 
     def record_congestion_control(self, host: Recorder) -> None:
         host.keep(f"{INTERFACES}/{self.netdev}", ["address"])
@@ -132,7 +132,9 @@ class PollaraPort(RocePort):
         return shares if any(ets["percentages"]) else {min(in_use, default=0): 100}
 
     def _shown(self, argv: list[str]) -> str:
-        if self.is_virtual:
+        """A guest that was given a whole card can ask it, and any other is told of no card."""
+        output = None if self.is_virtual_function else self.evidence.maybe_run(_PORTS)
+        if self.is_virtual and not (output and parse_ports(output.stdout)):
             raise Inapplicable(f"{self.netdev} has no QoS of its own, like any virtual function")
         return self.answer(argv)
 

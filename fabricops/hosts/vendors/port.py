@@ -59,8 +59,11 @@ class RocePort:
     @property
     def is_virtual(self) -> bool:
         """Its QoS is somebody else's. A NIC whose driver is not in the evidence may be."""
-        physical_function = self.evidence.hint("links", f"{self.at.folder}/device/physfn")
-        return self._in_guest or self.at.driver is None or bool(physical_function)
+        return self._in_guest or self.at.driver is None or self.is_virtual_function
+
+    @property
+    def is_virtual_function(self) -> bool:
+        return bool(self.evidence.hint("links", f"{self.at.folder}/device/physfn"))
 
     # What the probe records.
 

@@ -267,7 +267,9 @@ def converge(module: AnsibleModule) -> dict[str, Any]:
     if module.check_mode and not tools:  # a real run would have installed them by now
         return {"changed": True, "reboot_required": False, "no_reset": "", "msg": "the cards cannot be read yet"}
     for wanted in module.params["cards"]:
-        if find_pci(wanted).rpartition(".")[0] not in cards:
+        pci = find_pci(wanted)
+        is_nvidias = text_of(f"/sys/bus/pci/devices/{pci}/vendor") in ("", "0x15b3")
+        if is_nvidias and pci.rpartition(".")[0] not in cards:
             card = Card(module, wanted, tools)
             cards[card.slot] = card
     attempts = Attempts()
