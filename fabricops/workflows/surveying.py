@@ -13,6 +13,7 @@ from fabricops.adopt.host_ports import HostPort, host_ports, known
 from fabricops.adopt.snapshots import managed_site, subnets_in, survey_snapshot
 from fabricops.adopt.survey import Survey, bare_site
 from fabricops.collect.hosts import Readings, probe_hosts
+from fabricops.hosts.ip import reads as addresses
 from fabricops.hosts.nics import survey as host_survey
 from fabricops.hosts.nics.locate import selector
 from fabricops.hosts.pcie import reads as pcie_reads
@@ -134,7 +135,7 @@ class _Reader:
         return names[""]
 
     def read_settings(self, survey: Survey) -> None:
-        """The files of the managers that answered, and the QoS of RoCE ports."""
+        """The files of the managers that answered, and the QoS and addresses of RoCE ports."""
         read = {end: nic for end, nic in survey.nics.items() if nic.pci or nic.device}
         kinds = {fabric.name: fabric.kind for fabric in survey.fabrics}
         facts, _ = managed_site(self.snapshot, bare_site(read, kinds, survey.identities))
@@ -144,4 +145,6 @@ class _Reader:
         for host, wanted in roce.requests(facts.site, facts.scope).items():
             nics = [nic | {"qos": True} for nic in wanted["nics"]]
             readings.setdefault(host, []).append((roce.__name__, wanted | {"nics": nics}))
+        for host, nics in addresses.requests(facts.site, facts.scope).items():
+            readings.setdefault(host, []).append((addresses.__name__, nics))
         self._probe(readings)

@@ -105,7 +105,7 @@ def _among(addresses: Mapping[End, Address], nodes: Mapping[str, Node]) -> Itera
 
 def rules(site: Site, source: Source) -> None:
     for fabric in site.fabrics.values():
-        if fabric.routing and (unplaced := _without_subnet(site, fabric)):
+        if fabric.routing and fabric.cables and (unplaced := _without_subnet(site, fabric)):
             message = f"cannot be followed to {compress(unplaced)}, since nothing says which routes to ask for"
             source.warn(("fabrics", fabric.name, "routing"), message, "give those NICs a `subnet`, or add `addresses`")
 

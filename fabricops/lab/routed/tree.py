@@ -12,7 +12,7 @@ from fabricops.lab.roottree import RootTree, apt_sources, cached_tree
 from fabricops.system.locks import locked
 
 PACKAGES = ("frr", "frr-pythontools", "netplan.io", "network-manager")
-_RECIPE = 1
+_RECIPE = 2
 _TIMEOUT_S = 1800
 # What the packages' own scripts would have added.
 _ACCOUNTS = {"passwd": "frr:x:950:950::/nonexistent:/usr/sbin/nologin\n", "group": "frr:x:950:\nfrrvty:x:951:frr\n"}
@@ -51,6 +51,7 @@ def _build(usual: RootTree, scratch: Path) -> Path:
         # tar unlinks a file before it writes one, so the usual tree keeps its own.
         unpack = 'set -o pipefail; dpkg-deb --fsys-tarfile "$0" | tar --extract --keep-directory-symlink -C "$1"'
         must(["bash", "-c", unpack, package, tree.root], timeout_s=_TIMEOUT_S)
+    must(["ldconfig", "-r", tree.root])
     for name, lines in _ACCOUNTS.items():
         path = tree.root / "etc" / name
         text = path.read_text()

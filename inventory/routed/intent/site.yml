@@ -30,3 +30,5 @@ node_types:
 
 nodes:
   "gpu[001-004]": {type: gpu}
+
+rollout: {canary: 0, batch: "100%"}   # a practice site runs no jobs
