@@ -21,7 +21,7 @@ ARGUMENTS = ("--base-config", ".config/molecule/config.yml", "test", "--destroy=
 @pytest.mark.lab
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_scenario(scenario, tmp_path):
-    require_level("full")
+    require_level("routed" if scenario == "addresses" else "full")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     environment |= {"MOLECULE_EPHEMERAL_DIRECTORY": str(tmp_path), "NO_COLOR": "1", "ANSIBLE_FORCE_COLOR": "0"}
     try:

@@ -7,13 +7,13 @@ import pytest
 
 from fabricops.engine.judge import judge
 from fabricops.engine.plan import plan
+from fabricops.engine.scope import select
 from fabricops.hosts.rails.adaptive_checks import nic_adaptive_routing
 from fabricops.hosts.rails.adaptive_reads import SETTING
 from fabricops.hosts.rails.checks import address_planned
 from fabricops.hosts.rails.reads import NETPLAN, NETPLAN_READABLE, PROFILES, WAS_READ, _without_credentials
 from fabricops.model.errors import IntentError
 from fabricops.workflows.workspace import Workspace
-from fabricops.engine.scope import select
 from tests.support.lab import running_lab
 from tests.support.sites import facts_of, site_from, write_tree
 
@@ -27,7 +27,7 @@ node_types:
       rail0: {pci: "0000:18:00.0", fabric: compute, rail: 0}
       rail1: {pci: "0000:40:00.0", fabric: compute, rail: 1}
       ib0: {pci: "0000:5e:00.0", fabric: storage}
-    driver: {stack: inbox, ipoib: true}
+    driver: {stack: inbox, ipoib: {}}
 nodes:
   "n[1-3]": {type: gpu}
 """
@@ -46,7 +46,8 @@ def test_a_pattern_counts_nodes_skipped_slots_and_nics(tmp_path):
 
 
 def test_a_sheet_as_a_spreadsheet_saves_it(tmp_path):
-    sheet = "\ufeffRack 4;;;\r\nHost;NIC;IP address;GW\r\nN1; Rail0 ;198.18.0.9/24;198.18.0.1\r\n;;;\r\nn2;rail1;198.18.1.1/31;\r\n"
+    sheet = "\ufeffRack 4;;;\r\nHost;NIC;IP address;GW\r\n"
+    sheet += "N1; Rail0 ;198.18.0.9/24;198.18.0.1\r\n;;;\r\nn2;rail1;198.18.1.1/31;\r\n"
     write_tree(tmp_path, {"intent/a.csv": sheet})
     assert planned(tmp_path, "{file: a.csv}") == {
         "n1:rail0": ("198.18.0.9/24", "198.18.0.1"),
@@ -69,7 +70,10 @@ def test_a_sheet_as_a_spreadsheet_saves_it(tmp_path):
         (RULE.replace("rail1", "ib0"), "no NIC of n1 on compute"),
         (RULE.replace("0.1/31", "0.1"), "prefix length"),
         (f"{RULE}, {{nodes: n1, nics: [rail0], first: 198.18.7.1/31}}", "already has"),
-        ("{nodes: n1, nics: [rail0], first: 198.18.0.1/31}, {nodes: n1, nics: [rail1], first: 198.18.0.9/24}", "overlaps"),
+        (
+            "{nodes: n1, nics: [rail0], first: 198.18.0.1/31}, {nodes: n1, nics: [rail1], first: 198.18.0.9/24}",
+            "overlaps",
+        ),
         ("{file: none.csv}", "none.csv"),
     ],
 )
@@ -112,7 +116,13 @@ def test_hosts_that_have_their_addresses_pass_on_roce_and_on_ipoib(hosts):
     [
         ("ip -details -json address show", '"198.18.0.1"', '"198.18.0.9"', "address", "198.18.0.9/31"),
         ("ip -4 -json rule show", '"198.18.0.1"', '"198.18.9.9"', "routes", "by mgmt0"),
-        ("ip -4 -json route show table all", '"gateway":"198.18.0.0"', '"gateway":"198.18.9.9"', "routes", "198.18.9.9"),
+        (
+            "ip -4 -json route show table all",
+            '"gateway":"198.18.0.0"',
+            '"gateway":"198.18.9.9"',
+            "routes",
+            "198.18.9.9",
+        ),
     ],
 )
 def test_what_runs_is_compared_and_changing_it_is_disruptive(hosts, command, old, new, item, observed):
@@ -123,12 +133,14 @@ def test_what_runs_is_compared_and_changing_it_is_disruptive(hosts, command, old
 
 
 def test_what_a_reboot_would_lose(hosts):
-    site, records = hosts
+    records = hosts[1]
     profiles = records["n1"]["notes"][PROFILES]["value"]
     [own] = [each for each in profiles if "198.18.0.1/31" in each]
     profiles.remove(own)
     assert said(*hosts) == [("fail", "n1:rail0", "address", "not set after reboot")]
-    assert [(c.persist_only, str(c.impact)) for c in plan(facts_of(*hosts), only=["addresses"]).changes] == [(True, "none")]
+    assert [(c.persist_only, str(c.impact)) for c in plan(facts_of(*hosts), only=["addresses"]).changes] == [
+        (True, "none")
+    ]
     body = {"addresses": ["198.18.0.1/31"], "routes": [{"to": "default", "via": "198.18.0.0", "table": 7}]}
     records["n1"]["notes"][NETPLAN_READABLE] = {"value": True}
     interface = own.partition("interface-name=")[2].split()[0]
@@ -153,6 +165,8 @@ def test_adaptive_routing_needs_its_half_on_the_nic(hosts):
     assert said(site, records, nic_adaptive_routing) == []
     record, key = queries[0]
     record["commands"][key] = [0, f"*       {SETTING}      False(0)      False(0)      True(1)", ""]
-    assert [(each[0], each[3]) for each in said(site, records, nic_adaptive_routing)] == [("fail", "on only after a reboot")]
+    assert [(each[0], each[3]) for each in said(site, records, nic_adaptive_routing)] == [
+        ("fail", "on only after a reboot")
+    ]
     record["commands"][key] = [1, "", "-E- Failed to open the device"]
     assert [each[0] for each in said(site, records, nic_adaptive_routing)] == ["unknown"]

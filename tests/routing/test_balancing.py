@@ -32,7 +32,11 @@ def facts(folder, bench, mode, purpose="drift"):
     name = bench.platform.name
     record = record_switch(Direct(bench), bench.platform)
     record_routing(Direct(bench), bench.platform, record, bench.ports, Question())
-    return facts_of(site_from(folder, INTENT.format(mode=mode, platform=name, name=PORT_NAMES[name])), {"sw1": record}, purpose=purpose)
+    return facts_of(
+        site_from(folder, INTENT.format(mode=mode, platform=name, name=PORT_NAMES[name])),
+        {"sw1": record},
+        purpose=purpose,
+    )
 
 
 def said(*arguments):
@@ -41,13 +45,23 @@ def said(*arguments):
 
 @pytest.mark.parametrize(
     ("platform", "mode", "impact"),
-    [("cumulus", "adaptive", "brief"), ("eos", "dynamic", "brief"), ("junos", "dynamic", "brief"), ("nxos", "dynamic", "none")],
+    [
+        ("cumulus", "adaptive", "brief"),
+        ("eos", "dynamic", "brief"),
+        ("junos", "dynamic", "brief"),
+        ("nxos", "dynamic", "none"),
+    ],
 )
 def test_it_is_set_saved_and_taken_back(tmp_path, platform, mode, impact):
     bench = Bench(platform)
     before = bench.text()
-    assert (said(tmp_path, bench, mode), said(tmp_path, bench, mode, "preflight")) == ([("fail", "ecmp")], [("warn", "ecmp")])
-    assert [str(each.impact) for each in plan(facts(tmp_path, bench, mode), only=["load-balancing"]).changes] == [impact]
+    assert (said(tmp_path, bench, mode), said(tmp_path, bench, mode, "preflight")) == (
+        [("fail", "ecmp")],
+        [("warn", "ecmp")],
+    )
+    assert [str(each.impact) for each in plan(facts(tmp_path, bench, mode), only=["load-balancing"]).changes] == [
+        impact
+    ]
     change = SwitchChange(Direct(bench), bench.platform, "sw1", BalancingGoal(mode, bench.ports[1:3]), bench.notes)
     change.start()
     change.finish()

@@ -161,7 +161,7 @@ def nxos_route(to, *paths):
 
 def junos_route(to, protocol, *ports):
     entry = {**cell(active_tag="*", protocol_name=protocol), "nh": [cell(via=port) for port in ports]}
-    return {**cell(rt_destination=to), "rt-entry": [cell(protocol_name="BGP"), entry]}
+    return {**cell(rt_destination=to), "rt-entry": [{"active-tag": [{}]}, entry]}
 
 
 EOS_ROUTES = {

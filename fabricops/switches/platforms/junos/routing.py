@@ -108,7 +108,7 @@ def _peers(lines: Sequence[str]) -> Iterator[Peer]:
 
 
 def _data(node: Any, key: str) -> str:
-    return str(node[key][0]["data"]) if key in node else ""
+    return str(node.get(key, [{}])[0].get("data", ""))
 
 
 def sessions(ask: Ask) -> dict[str, str]:

@@ -21,6 +21,7 @@ _STATEMENTS = (
     r"system / root-authentication / encrypted-password = \S+",
     r"protocols / bgp / group NAME / authentication-key = \S+",
     "protocols / lldp / interface all",
+    "forwarding-options / enhanced-hash-key / ecmp-dlb / (?:flowlet|ether-type ipv[46])",
     "interfaces / PORT / description = .+",
     "interfaces / PORT / mtu = N",
     "interfaces / PORT / unit N / family inet",

@@ -40,6 +40,7 @@ class Nxos(Emulator):
     def reboot(self) -> None:
         super().reboot()
         self.state["checkpoints"] = {}
+        self.state["dlb_at_boot"] = copy.deepcopy(self.state["running"].get("dlb", {}))
 
     def by_hand(self, setting: str, port: str) -> list[str]:
         slots, name = self.state["running"]["interface"][port], f"HAND_{len(self.text())}"
@@ -82,6 +83,13 @@ class Nxos(Emulator):
     def _show_configuration(self, which: str) -> str:
         heading = f"\n!Command: show {which}-config\n!Time: {time.ctime(self.now())}\n\n"
         return heading + configuration.shown(self.name, self.state[which])
+
+    @command("show system config reload-pending")
+    def _show_pending(self) -> str:
+        profiles = self.state["running"].get("dlb", {})
+        pending = profiles.items() if profiles != self.state.get("dlb_at_boot", {}) else ()
+        lines = [f"0       {heading} ; {slots.get('ports', '')}" for heading, slots in pending]
+        return "\n".join(["Following config commands require copy r s + reload :", "=" * 54, *lines, "=" * 54])
 
     @command("copy running-config startup-config")
     def _save(self) -> str:

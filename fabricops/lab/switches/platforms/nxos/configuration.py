@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from fabricops.lab.switches.emulator import SECRET, Refused, State
 
 INVALID = "% Invalid command at '^' marker."
+DLB = "hardware profile dlb"
 _GROUP = "(?:[1-7]|-default)"
 _PERCENT = r"(?:100|[1-9]?\d)"
 _DSCP = r"(?:6[0-3]|[1-5]?\d)"
@@ -30,6 +31,7 @@ _LINES = {
         "queuing": _QUEUING,
         "shutdown": "no shutdown",
     },
+    "config-dlb": {"ports": r"dlb-interface (?:all|Eth[\d/]+(?:,Eth[\d/]+)*)", "mode": "mode (?:flowlet|per-packet)"},
     "config-sys-qos": {"queuing": _QUEUING, "network-qos": r"service-policy type network-qos \S+"},
     "config-cmap-qos": {"dscp": rf"match dscp {_DSCP}(?:[,-]{_DSCP})*", "cos": "match cos [0-7]"},
     "config-pmap-c-qos": {"group": "set qos-group [0-7]"},
@@ -72,6 +74,9 @@ class Editor:
             place, mode = ["policy-map", heading], _POLICIES[policy[1]][1]
         elif re.fullmatch(_CLASS_MAP, heading):
             place, mode = ["class-map", heading], "config-cmap-qos"
+        elif heading == DLB:
+            running.setdefault("dlb", {})
+            place, mode = ["dlb", heading], "config-dlb"
         elif line == "system qos":
             place, mode = ["system"], "config-sys-qos"
         elif line.startswith("interface ") and line.removeprefix("interface ") in running["interface"]:
@@ -150,6 +155,8 @@ def shown(name: str, running: State) -> str:
         lines.append(heading)
         for member, slots in classes.items():
             lines += [f"  {member}", *_indented(_POLICIES[heading.split()[2]][2], slots, 4)]
+    for heading, slots in running.get("dlb", {}).items():
+        lines += [heading, *_indented("config-dlb", slots, 2)]
     if running["system"]:
         lines += ["system qos", *_indented("config-sys-qos", running["system"], 2)]
     for port, slots in running["interface"].items():
