@@ -148,6 +148,8 @@ def _lines(key: str, value: Any, indent: str) -> Iterator[str]:
         for kind, rule in (item for entry in value for item in entry.items()):
             first, *rest = _lines(kind, rule, indent + "    ")
             yield from (f"{indent}  - {first.lstrip()}", *rest)
+    elif key == "addresses" and isinstance(value, list):
+        yield from (f"{indent}addresses:", *(f"{indent}  - {_flow(rule)}" for rule in value))
     elif isinstance(value, dict) and (len(line) > _LINE or not indent or any(type(v) is dict for v in value.values())):
         yield f"{indent}{_flow(key)}:" + ("" if value else " {}")
         for inner, each in value.items():

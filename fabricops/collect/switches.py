@@ -7,6 +7,7 @@ import select
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import paramiko
@@ -68,9 +69,10 @@ def read_switches(
     def read(name: str, session: Session) -> dict[str, Any]:
         enough = time.monotonic() + timeout_s * _COUNTER_SHARE
         platform, own = platforms[name], (ports or {}).get(name, ())
-        record = record_switch(session, platform, own, lambda: time.monotonic() < enough)
-        record_routing(session, platform, record, own, (questions or {}).get(name, Question()))
-        return record
+        routing = partial(
+            record_routing, session, platform, ports=own, question=(questions or {}).get(name, Question())
+        )
+        return record_switch(session, platform, own, lambda: time.monotonic() < enough, routing)
 
     progress.start("reading switches", len(platforms))
     records, errors = on_switches(inventory, platforms, read, timeout_s, progress=progress)

@@ -13,9 +13,16 @@ from fabricops.switches.reading import Configuration, SwitchState
 
 
 def record_switch(
-    session: Session, platform: Platform, ports: Sequence[str] = (), has_time: Callable[[], bool] = lambda: True
+    session: Session,
+    platform: Platform,
+    ports: Sequence[str] = (),
+    has_time: Callable[[], bool] = lambda: True,
+    more: Callable[[dict[str, Any]], None] = lambda record: None,
 ) -> dict[str, Any]:
-    """Of a configuration only the QoS part is kept. Commands about single ports are sent while `has_time`."""
+    """Of a configuration only the known lines are kept, and `more` may then add to the record.
+
+    Commands about single ports come last, and are sent while `has_time`.
+    """
     commands: dict[str, Any] = {}
     record = {"time": time.time(), "commands": commands}
     for command in filter(None, (platform.dialect.running, platform.dialect.startup)):
@@ -28,6 +35,7 @@ def record_switch(
                 commands[command] = [0, platform.unparse(_tree(session, platform, output.stdout)), ""]
         except Unreadable as error:
             commands[command] = {"error": str(error)}
+    more(record)
     needed = platform.status_commands(())
     for command in dict.fromkeys([*needed, *platform.status_commands(ports)]):
         commands[command] = list(session.run(command)) if command in needed or has_time() else {"error": NO_TIME}

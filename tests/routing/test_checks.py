@@ -53,7 +53,6 @@ def test_a_shut_session_is_one_finding_and_only_capacity_whatever_intent_says(tm
         (lambda f: f["spine2"].replace("neighbor swp3 "), "spine2:swp3", "no neighbour"),
         (lambda f: f["leaf1"].replace("swp102 remote-as external", "swp102 remote-as 7"), "leaf1:swp102", "AS 7"),
         (lambda f: f["leaf1"].sessions.update(swp103="Active"), "leaf1:swp103", "is active"),
-        (lambda f: f["leaf3"].replace("neighbor"), "leaf3", "no neighbour"),
     ],
 )
 def test_the_end_at_fault_is_named(fabric, spoil, subject, observed):
@@ -61,6 +60,14 @@ def test_the_end_at_fault_is_named(fabric, spoil, subject, observed):
     [finding] = fabric.report().findings
     assert (finding.check, str(finding.subject)) == ("bgp.session", subject)
     assert observed in finding.observed
+
+
+def test_a_switch_without_bgp_is_one_finding_unless_its_neighbours_have_sessions_with_it(fabric):
+    fabric["leaf3"].replace("neighbor")
+    assert fabric.said() == []
+    for spine in range(1, 5):
+        fabric[f"spine{spine}"].sessions["swp3"] = "Idle"
+    assert (fabric.said(), fabric.held_back()) == ([("bgp.session", "fail", "leaf3")], ["n5", "n6"])
 
 
 def test_two_leaves_with_one_number_cost_the_nodes_of_one(fabric):

@@ -58,8 +58,9 @@ def address_gateway(target: SwitchTarget) -> Iterator[Outcome]:
 
 
 def _should_route(target: SwitchTarget, setup: Setup, port: str) -> bool:
-    """A host that speaks BGP itself needs no gateway."""
-    return target.facts.memo(is_routed, target.fabric.name) and not setup.peers_on(port) and not target.lacks(port)
+    """A host that speaks BGP itself needs no gateway. A leaf without any BGP has that finding."""
+    routes = bool(setup.peers) and target.facts.memo(is_routed, target.fabric.name)
+    return routes and not setup.peers_on(port) and not target.lacks(port)
 
 
 def _network(address: Prefix) -> Prefix:

@@ -69,6 +69,8 @@ def fault_of(facts: Facts, one: End, other: End) -> Fault | None:
     ends = {end: _peers_at(facts, end) for end in (one, other)}
     for end, peers in ends.items():
         if peers is not None and not peers:
+            if _runs_elsewhere(facts, end, other if end == one else one):
+                return None
             return Fault(end, UNCONFIGURED, f"configure BGP on {end}")
         if peers and all(peer.shut for peer in peers):
             return Fault(end, f"the neighbour {peers[0].name} is shut down", f"enable that neighbour on {end.device}")
@@ -82,6 +84,13 @@ def fault_of(facts: Facts, one: End, other: End) -> Fault | None:
                 fix = f"see why in the BGP logs of {one.device} and {other.device}"
                 return Fault(end, f"the session is {states[0]}" if states else "there is no session", fix)
     return None
+
+
+def _runs_elsewhere(facts: Facts, end: End, far: End) -> bool:
+    """Its configuration has no BGP at all, and yet the far end has a session: on Cumulus Linux, from frr.conf."""
+    with suppress(Unreadable, Inapplicable):
+        return not facts.memo(Router, end.device).setup.peers and ESTABLISHED in states_at(facts, far)
+    return False
 
 
 def states_at(facts: Facts, end: End) -> list[str]:

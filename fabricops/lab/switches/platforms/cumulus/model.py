@@ -54,6 +54,8 @@ def set_value(state: State, config: State, words: list[str]) -> None:
     key, on, off = ("state", "enabled", "disabled") if has_new_words(state) else ("enable", "on", "off")
     if line == "qos roce" or re.fullmatch(r"interface \S+ qos pfc-watchdog", line):
         words = [*words, *([key, on] if line == "qos roce" else ["state", "enable"])]
+    elif re.fullmatch(rf"(interface swp\S+ )?router adaptive-routing {key} ({on}|{off})", line):
+        pass
     elif any(re.fullmatch(pattern, line) for pattern in _MEMBERS):
         _made(config, words)
         return

@@ -9,6 +9,7 @@ from fabricops.lab.switches.emulator import State
 
 _PFC = "priority-flow-control"
 _WATCHDOG = f"{_PFC} pause watchdog"
+_DLB = "ip hardware fib load-balance distribution dynamic"
 _SIZE = r"\d+ (?:segments|bytes|kbytes|mbytes|milliseconds)"
 _PERCENT = r"(?:100|[1-9]\d?)"
 Grammar = Sequence[tuple[str, str, str]]
@@ -56,6 +57,7 @@ GLOBAL: Grammar = (
         for name in ("timeout", "recovery-time", "polling-interval")
     ),
     ("action", f"{_WATCHDOG} action (drop|errdisable|notify-only)", f"(no|default) {_WATCHDOG} action"),
+    ("dlb", _DLB, f"no {_DLB}"),
     ("ntp", r"ntp server \S+", r"no ntp server \S+"),
 )
 _DEFAULT_CLASSES = (1, 0, 2, 3, 4, 5, 6, 7)
