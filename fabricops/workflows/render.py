@@ -102,5 +102,5 @@ def _is_dump(path: Path, keys: Collection[str]) -> bool:
         text = read_text(path)
         values = yaml.safe_load(text.replace("!unsafe ", ""))
         of_roles = isinstance(values, dict) and all(str(key).startswith(_ROLES) for key in values)
-        return of_roles and not values.keys().isdisjoint(keys) and text == _dumped(values)
+        return of_roles and (not values or not values.keys().isdisjoint(keys)) and text == _dumped(values)
     return False

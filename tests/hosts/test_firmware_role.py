@@ -2,6 +2,7 @@
 
 import glob
 import os
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -195,7 +196,11 @@ def test_connectx_8_needs_newer_tools_and_mft_is_used_once_it_is_there(bench):
     with_card(bench, "40.44.1036", mstflint="4.21.0", flint="4.31.0")
     with pytest.raises(bench.code.Refusal, match=r"tools are 4\.21.*install NVIDIA's MFT; nothing was burned"):
         bench.converge(image=(PSID, "40.45.1020"), version="40.45.1020")
-    machine = bench.lab.machine("n1")
+    machine, site = bench.lab.machine("n1"), bench.lab.site
+    boards = site.nodes["n1"].type.firmware.boards
+    boards[PSID] = replace(boards[PSID], version="40.45.1020")
+    facts = Facts(site, scope_of(site, ["n1"]), Snapshot(0, {"n1": read_lab_host(bench.lab, "n1")}))
+    assert any("install NVIDIA's MFT" in held.reason for held in plan(facts, only=["firmware"]).withheld)
     write_tree(machine.root, {"/usr/bin/flint": "", "/usr/bin/mlxconfig": ""})
     machine.link_tools()
     bench.converge(image=(PSID, "40.45.1020"), version="40.45.1020")

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from fabricops.infiniband.opensm.adoption import sections_from_facts
 from tests.support.subnet import PORT
 
 OPTIONS, STARTED, PARTITIONS = "/etc/opensm/opensm.conf", "/run/opensm/started.conf", "/etc/opensm/partitions.conf"
@@ -254,3 +255,16 @@ def test_lanes_are_read_back_from_the_ports(subnet):
     levels, weights = subnet.findings("preflight")
     assert (levels.check, levels.evidence) == ("sm.sl2vl", "1 of 8 sampled ports differ: leaf01:21")
     assert (weights.expected, weights.observed) == ("0:192,1:64", "0:192")
+
+
+def test_nvidias_standby_that_ties_with_the_first_manager_is_not_told_to_restart_it(subnet):
+    subnet.intend("    subnet_manager:\n", "    subnet_manager:\n      build: nvidia\n")
+    subnet.answer(r"^sminfo", answer_of(subnet.guids["sm2:ib0"], 14, "MASTER"))
+    subnet.answer(AT_SM1, answer_of(subnet.guids["sm1:ib0"], 14, "STANDBY"))
+    for host in ("sm1", "sm2"):
+        subnet.note(host, "log")[:] = ["Oct 23 19:07:05 930178 [6EBFF6C0] 0x03 -> OpenSM 5.26.1"]
+    found = {(each.check, each.item): each for each in subnet.findings()}
+    assert "give sm1 a higher one" in found["sm.master", None].fix
+    assert ("sm.service", "build") not in found
+    drafted = sections_from_facts(subnet.facts(), "compute", {})[0]["subnet_manager"]
+    assert (drafted["build"], drafted["hosts"]["sm2"]["priority"]) == ("nvidia", 13)

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from fabricops.intent.ansible_config import config_stamp
-from fabricops.intent.inventory import find_sources, load_inventory, read_variables
+from fabricops.intent.inventory import find_sources, load_inventory, overrules_environment, read_variables
 from fabricops.model.errors import InputError
 from fabricops.system.ssh import complaint, host_argv, with_unused_secrets
 from tests.support.sites import write_tree
@@ -95,6 +95,8 @@ def test_ansibles_own_configuration_is_asked_for_and_unusable_logins_are_named(t
         with pytest.raises(InputError, match=named):
             host_argv(found[host], ["id"], 5)
     assert found["d"].user == "d"
+    assert not overrules_environment(tmp_path, find_sources(tmp_path))
+    assert overrules_environment(tmp_path, find_sources(write_tree(tmp_path, {"hosts.ini": "e"})))
     assert "does not use ansible_password" in with_unused_secrets(found["d"], "d@d: Permission denied (publickey).")
     assert with_unused_secrets(found["d"], "Connection refused") == "Connection refused"
     assert not any(b"hunter2" in path.read_bytes() for path in (tmp_path / ".fabricops").iterdir())
