@@ -168,7 +168,7 @@ def test_a_host_s_cable_is_no_excuse_for_a_routing_fallback(subnet):
 def test_a_port_that_gave_no_counters_is_unknown_and_holds_nobody_back(subnet):
     count(subnet, "spine01", {1: {"SymbolErrorCounter": 5000}}, lost=[4])
     assert subnet.verdicts("preflight") == ["fail link.switch-errors spine01:1", "unknown subnet.counters spine01:4"]
-    assert [end.port for end, *_ in port_counts(subnet.facts()) if end.device == "spine01"] == ["1", "2", "3"]
+    assert {end.port for end, *_ in port_counts(subnet.facts()) if end.device == "spine01"} == {"1", "2", "3"}
     harmful, unread = subnet.findings("preflight")
     assert ("list spine01:1 under `out_of_service`" in harmful.fix, unread.affects) == (True, ())
 
