@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from fabricops.model.sections.location import Location
 
 _WORDS = {"rack": ("rack", "racklocation", "location", "devicelocation"), "height": ("u", "ru", "uheight", "height")}
-_HEIGHT = re.compile(r"(?:r?u ?)?(\d{1,2})(?:[.,]0+)?(?: ?u)?", re.I)
+_HEIGHT = re.compile(r"(?:r?u ?)?(\d{1,2}(?:[.,]\d{1,15})?(?:e\+0[01])?)(?: ?u)?", re.I)
 
 
 def location_columns(titles: Sequence[str], sides: Mapping[str, Sequence[str]]) -> dict[str, int]:
@@ -29,5 +29,7 @@ def location_columns(titles: Sequence[str], sides: Mapping[str, Sequence[str]]) 
 
 
 def location_in(values: Mapping[str, str], side: str) -> Location:
-    height = _HEIGHT.fullmatch(values.get(f"{side}_height", ""))
-    return Location(values.get(f"{side}_rack") or None, int(height[1]) or None if height else None)
+    rack, written = values.get(f"{side}_rack", ""), _HEIGHT.fullmatch(values.get(f"{side}_height", ""))
+    height = int(float(written[1].replace(",", "."))) if written else 0
+    is_formula_error = rack.startswith("#") and not rack[1:2].isdecimal()
+    return Location(None if is_formula_error else rack or None, height or None)

@@ -10,7 +10,7 @@ from tests.support.trees import Tree
 @pytest.mark.parametrize(
     "sheet",
     [
-        "a_device,a_port,a_rack,a_height,b_device,b_port,b_rack,b_height\nleaf,1,A09,41,spine,2,B1,7\n",
+        "a_device,a_port,a_rack,a_height,b_device,b_port,b_rack,b_height\nleaf,1,A09,4.10E+01,spine,2,B1,7\n",
         "A-Rack;A-RU;A-Node Name;A-Port;Z-Rack;Z-RU;Z-Node Name;Z-Port\nA09;U41;leaf;1;B1;7,0;spine;2\n",
         "Rack,U,Name,Port,Rack,U,Name,Port\nA09,41U,leaf,1,B1,u 7,spine,2\n",
     ],
@@ -21,7 +21,9 @@ def test_each_layout(sheet):
 
 
 def test_what_is_no_height_or_has_no_side_is_passed_over():
-    [row] = parse_cable_sheet(b"Rack,a_device,a_port,a_u,b_device,b_port\nA09,leaf,1,top,spine,2\n", "sheet")
+    [row] = parse_cable_sheet(
+        b"Rack,a_device,a_port,a_u,b_device,b_port,b_rack\nA09,leaf,1,top,spine,2,#N/A\n", "sheet"
+    )
     assert row.locations == ((None, None), (None, None))
 
 
