@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fabricops.diagnose.causes import CAUSES, HEALTHY, LINK, NOT_NETWORK, PATH, UNDECIDED
 from fabricops.diagnose.first_error import Origin, first_error
-from fabricops.diagnose.locating import Locator
 from fabricops.diagnose.log import Event, Log, plain_address
 from fabricops.diagnose.pairs import Blame, blame_pairs, blame_sides, failed_pairs, listed, writer
 from fabricops.model.finding import Finding, Report, Status, Subject
+
+if TYPE_CHECKING:
+    from fabricops.diagnose.locating import Locator
 
 _VERDICTS = {NOT_NETWORK: Status.PASS, HEALTHY: Status.PASS, UNDECIDED: Status.UNKNOWN}
 _EVIDENCE_LINES = 6

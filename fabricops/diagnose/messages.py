@@ -66,7 +66,7 @@ _MESSAGES = [
         ("peer-gone", rf"(?:closed by remote peer|Call to (?:recv from|send to)) {_ADDRESS}"),
         ("timeout-only", r"Watchdog caught collective operation timeout"),
         ("aborted", r"ncclRemoteError|NCCL error|NCCL failure|NCCL communicator was aborted|encountered a fatal error"),
-        ("aborted", r"failed \(exitcode: |\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED|pirun (?:noticed|detected) that"),
+        ("aborted", r"failed \(exitcode: |\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED|Primary job  terminated"),
         ("aborted", r"Failed to execute operation|dump signal|watchdog got stuck|Endpoint timeout"),
     )
 ]

@@ -114,7 +114,7 @@ def remote_lines(hosts: Sequence[Connection], path: str, timeout_s: float) -> li
     """The lines that matter, picked on the first of these hosts that has the file. None if none has."""
     needles = shlex.join(word for needle in NEEDLES for word in ("-e", needle.decode()))
     quoted, half = shlex.quote(path), _MOST_REMOTE_BYTES // 2
-    picked = f"LC_ALL=C grep -a -F -A1 {needles} -- {quoted} | {{ head -c {half}; echo; tail -c {half}; }}"
+    picked = f"LC_ALL=C grep -a -F -A2 {needles} -- {quoted} | {{ head -c {half}; echo; tail -c {half}; }}"
     for host in hosts:
         try:
             output = shell_on(host, f"test -f {quoted} && test -r {quoted} && {picked}", timeout_s=timeout_s)

@@ -7,19 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fabricops.diagnose.addresses import AddressBook
 from fabricops.diagnose.diagnosis import diagnosis
-from fabricops.diagnose.locating import Locator
 from fabricops.diagnose.log import Log
-from fabricops.diagnose.past import trouble_around
 from fabricops.diagnose.scanning import scan
 from fabricops.model.errors import InputError
-from fabricops.model.facts import Facts
 from fabricops.model.finding import Report
 from fabricops.model.hostlist import compress
 from fabricops.workflows.workspace import Workspace
 
 if TYPE_CHECKING:
+    from fabricops.diagnose.locating import Locator
     from fabricops.diagnose.slurm_job import Job
 
 
@@ -89,7 +86,11 @@ def _read_job(workspace: Workspace, has_site: bool, job_id: str, log: Log, *, wi
 
 
 def _locator(workspace: Workspace, log: Log, failed_at: float, not_checked: list[str]) -> Locator:
+    from fabricops.diagnose.addresses import AddressBook
+    from fabricops.diagnose.locating import Locator
+    from fabricops.diagnose.past import trouble_around
     from fabricops.history.store import LATEST, SnapshotStore
+    from fabricops.model.facts import Facts
 
     site, store = workspace.site, SnapshotStore(workspace.state_dir)
     snapshot = workspace.saved_snapshot(workspace.snapshot) if workspace.snapshot else store.load(LATEST)
@@ -97,7 +98,7 @@ def _locator(workspace: Workspace, log: Log, failed_at: float, not_checked: list
         not_checked.append("addresses and history, which `fabricops drift` has not recorded yet")
 
     trouble = {}
-    if workspace.state_dir.is_dir():
+    if store.path.exists():
         with store.history() as db:
             trouble = trouble_around(db, failed_at)
     return Locator(AddressBook(site, snapshot and Facts(site, workspace.scope(), snapshot)), log, trouble)
