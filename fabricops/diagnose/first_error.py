@@ -71,7 +71,16 @@ class _Context:
         kind = CAUSES[event.cause].kind
         if kind == LINK:
             return self._is_stray(event)
-        return kind == NOT_NETWORK and (self._follows_a_stall(event) or self._cannot_explain_the_network(event))
+        tests = (self._was_caught, self._follows_a_stall, self._cannot_explain_the_network)
+        return kind == NOT_NETWORK and any(test(event) for test in tests)
+
+    def _was_caught(self, event: Event) -> bool:
+        """The job went on to start. That line may have waited in a buffer, so a job that just ended proves nothing."""
+        started = self._log.started
+        went_on = started is not None and started.source == event.source and started.order > event.order
+        ended = self._log.counts["aborted"] and not self._first_stall
+        ran = bool(self._network) or not (event.ranks or ended)
+        return event.cause == "exception" and went_on and ran
 
     def _is_stray(self, event: Event) -> bool:
         """An event on a device that the job does not use, or a flap long before the end."""
@@ -91,12 +100,7 @@ class _Context:
         """A process that dies makes its peers' retries run out, but takes no port down and silences no other host."""
         if not self._network:
             return False
-        started = self._log.started
-        if (
-            event.cause == "exception"
-            and started
-            and (started.source, True) == (event.source, started.order > event.order)
-        ):
+        if "unspecified launch failure" in event.text:  # also what a kernel gives when NCCL is aborted under it
             return True
         if event.time and self._stalled and event.time < self._stalled - _SURVIVED_S:
             return True

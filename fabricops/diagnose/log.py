@@ -106,7 +106,7 @@ class Log:
         self.written = max(self.written, written)
         asked: Line | None = None
         for order, raw in enumerate(lines):
-            line = split_line(raw)
+            line = split_line(raw.replace("\N{NO-BREAK SPACE}", " "))
             if asked and line.rank is None:  # what PyTorch quotes after "Last error:" has no prefix of its own
                 line = line._replace(rank=asked.rank)
             if "NCCL error" in line.text:

@@ -70,7 +70,9 @@ _MESSAGES = [
         ("aborted", r"Failed to execute operation|dump signal|watchdog got stuck|Endpoint timeout"),
     )
 ]
-_EXCEPTION = re.compile(r"\s?(?:[a-z_][\w.]{0,200}\.)?(?P<exception>(?:[A-Z]\w{0,80})?(?:Error|Exception))(?::|\s*$)")
+_EXCEPTION = re.compile(
+    r"\s?(?:[a-z_][\w.]{0,200}\.)?(?P<exception>[A-Z]\w{0,80}(?:Error|Exception)|Exception)(?::|\s*$)"
+)
 # An exception that says only that talking to another process failed.
 _OF_THE_CASCADE = re.compile(
     r"(?i)nccl|gloo|c10d|\bucx\b|\bMPI|Dist\w{0,20}Error|ChildFailed|SignalException|Rendezvous|TCPStore|CalledProcess"

@@ -52,6 +52,7 @@ def requests(site: Site, scope: Scope) -> dict[str, Any]:
 
 def read(host: Recorder, parameters: dict[str, Any]) -> None:
     job = parameters["job"]
+    keep_interfaces(host)  # `diagnose` finds a log's peers by these addresses
     host.keep_note(DEFAULTS, lambda: _wanted(_conf(host, "/etc/nccl.conf")))
     if job is None:
         if not host.note(DEFAULTS):
@@ -69,7 +70,6 @@ def read(host: Recorder, parameters: dict[str, Any]) -> None:
     verbs = "device/infiniband_verbs"
     host.keep_note(VERBS_NODES, lambda: {at.device: _listed(host, f"{at.folder}/{verbs}") for at in nics})
     host.keep_note(ACTIVE_PORTS, partial(_active_ports, host))
-    keep_interfaces(host)
 
 
 def _maybe(host: Recorder, path: str) -> str | None:

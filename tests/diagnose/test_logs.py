@@ -122,6 +122,15 @@ def test_the_nic_that_two_pairs_share_in_every_version_behind_every_prefix(summa
             "no-error",
             [],
         ),
+        (["ImportError: no apex", STARTED, watchdog(3)], "timeout-only", []),
+        (["KeyError: 'x'", STARTED, "failed (exitcode: 1) local_rank: 0"], "exception", []),
+        (["Error: retrying the upload", "Error: no such bucket", watchdog(3)], "timeout-only", []),
+        (
+            ["[rank9]: RuntimeError: CUDA error: unspecified launch failure", completion(23, A, B, False)],
+            "no-answer",
+            ["gpu00001"],
+        ),
+        ([port_event(23, B).replace(" ", "\xa0")], "port-down", ["gpu00002"]),
         (["epoch 1 done"], "no-error", []),
     ],
 )
