@@ -65,7 +65,7 @@ CAUSES = {
         "NCCL_SOCKET_IFNAME",
     ),
     "queue-error": Cause(
-        UNDECIDED, "an RDMA queue failed, which is no fault of a cable", "read the kernel logs of both hosts"
+        UNDECIDED, "an RDMA queue failed, and this log does not say why", "read the kernel logs of both hosts"
     ),
     "peer-gone": Cause(
         UNDECIDED, "a peer went away, and this log does not say why", "read the log of that peer, and its kernel log"

@@ -61,7 +61,9 @@ def _blame(log: Log, origin: Origin, locator: Callable[[], Locator] | None, node
     each_rank = (writer(each)._replace(rank=rank) for each in origin.events for rank in each.ranks or [None])
     sides = list(dict.fromkeys(each_rank))
     if kind == PATH:
-        pairs = failed_pairs(log, origin.events)
+        # A NIC that has lost its link may fail its own sends at once, and so tell of one more connection.
+        unsent = [each for each in origin.others if each.cause == "queue-error" and each.remote_gid and locator]
+        pairs = failed_pairs(log, [*origin.events, *unsent])
         return locator().pairs(pairs) if locator else blame_pairs(pairs)
     if kind == LINK and locator:
         return locator().ports(sides)

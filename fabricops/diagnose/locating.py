@@ -61,7 +61,7 @@ class Locator:
         if not common or (whole_host and not any(isinstance(part, End) for part in common)):
             return plain._replace(fix=f"see whether {plain.suspects[0]} or its processes died") if whole_host else plain
         blame = self._among(common, len(connections), plain)
-        caveat = "; the log does not name the peer's NIC, so the same rail is assumed"
+        caveat = "; the log does not name the NICs at both ends, so the same rail is assumed"
         return blame._replace(said=blame.said + caveat) if guessed and blame is not plain else blame
 
     def nodes(self, names: Collection[str]) -> Blame | None:

@@ -59,6 +59,7 @@ _MESSAGES = [
         ("no-answer", r"UD endpoint .{0,200}unhandled timeout error"),
         ("gpudirect-blocked", rf"Local protection(?: error)?{_UCX_ON}/"),
         ("queue-error", rf"(?:Remote (?:access|OP|operation|invalid request)|Local length)(?: error)?{_UCX_ON}/"),
+        ("queue-error", r"completion with error: (?!Work Request Flushed)"),
         ("bootstrap", r"no socket interface found"),
         ("peer-gone", rf"[cC]onnect to {_ADDRESS} (?:failed|returned) ?:? ?Connection refused"),
         ("peer-gone", r"connect returned Connection refused"),
@@ -103,6 +104,6 @@ def _named(match: re.Match[str], text: str) -> Iterator[tuple[str, str]]:
 
 def ucx_peer(text: str) -> dict[str, str]:
     """UCX describes a failed queue pair's peer on the line after the error."""
-    if " QP 0x" not in text:
+    if "[rqpn " not in text:
         return {}
     return {key: value for match in _UCX_PEER.finditer(text) for key, value in match.groupdict().items() if value}

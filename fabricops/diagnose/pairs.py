@@ -108,4 +108,4 @@ def blame_pairs(pairs: Sequence[Pair]) -> Blame:
     between = few(listed(" and ".join(sorted(map(str, pair))) for pair in whole), 3)
     if common:
         return everyone._replace(said=f"between {between}; either end, or any hop between them, may be at fault")
-    return everyone._replace(said=f"the failed connections share no host: {between}", suspects=())
+    return everyone._replace(said=f"the failed connections have no end in common by name: {between}", suspects=())

@@ -2,9 +2,11 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -16,6 +18,26 @@ from tests.support.traffic import alarms, interruptible, only_alarm
 pytestmark = [pytest.mark.slow, pytest.mark.lab, pytest.mark.timeout(1800)]
 NICS = ["node1:rail0", "node2:rail0", "node3:rail0"]
 NO_LATENCY = "checks: {traffic.latency: {enabled: false}}"
+# Two ranks keep sending to the third, so that each has a message under way whenever its link is cut.
+MPI_JOB = """
+import ctypes, pathlib, time
+mpi = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL)
+world, byte = (ctypes.byref(ctypes.c_char.in_dll(mpi, name)) for name in ("ompi_mpi_comm_world", "ompi_mpi_byte"))
+rank, data, arrived = ctypes.c_int(), ctypes.create_string_buffer(64), ctypes.c_int()
+mpi.MPI_Init(None, None)
+mpi.MPI_Comm_rank(world, ctypes.byref(rank))
+for step in range(10000):
+    if rank.value == 1:
+        for sender in (0, 2):
+            mpi.MPI_Recv(data, 64, byte, sender, 0, world, None)
+        if step == 10:
+            pathlib.Path("/tmp/job-runs").touch()
+    else:
+        mpi.MPI_Send(data, 64, byte, 1, 0, world)
+        for _ in range(20):
+            mpi.MPI_Iprobe(1, 0, world, ctypes.byref(arrived), None)
+            time.sleep(0.01)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +108,29 @@ def test_loss_under_incast_shows_in_the_real_counters(lab):
             result = run(lab, "bench", "incast")
     assert "traffic.lossless" in dict(result.findings("fail"))
     assert result.json["counters"]["node1:rail0"]["out_of_seq_request"] > 0
+
+
+def test_the_log_of_a_job_whose_link_is_cut_leads_to_that_nic(lab, tmp_path):
+    assert fabricops("collect", "--site", lab.folder, "-o", tmp_path / "before.json", "--timeout", 300).status == 0
+    # Soft-RoCE takes UCX's usual 7 retries for "for ever". The sleep lets both senders report before mpirun ends them.
+    mpirun = ["timeout", "900", "mpirun", "--allow-run-as-root", "--tag-output", "-H", "node1,node2,node3"]
+    rank = f"python3 -c {shlex.quote(MPI_JOB)}; sleep 10; exit 1"
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(lab.run, "node1", [*mpirun, "-x", "UCX_RC_RETRY_COUNT=3", "sh", "-c", rank], 1000)
+        lab.must("node2", "until rm /tmp/job-runs; do sleep 1; done 2>/dev/null", 800)
+        with lab.edit_document("port-faults") as faults:
+            faults["node2:rail0 down"] = True
+        try:
+            lab.sync()
+            (tmp_path / "job.log").write_text(job.result().stderr)
+        finally:
+            with lab.edit_document("port-faults") as faults:
+                del faults["node2:rail0 down"]
+            lab.sync()
+    arguments = ("--site", lab.folder, "--snapshot", tmp_path / "before.json", "--format", "json")
+    result = fabricops("diagnose", tmp_path / "job.log", *arguments)
+    found = [result.json["summary"][key] for key in ("kind", "suspects", "hosts", "devices")]
+    assert (result.status, found) == (1, ["path", ["node2:rail0"], ["node2"], ["rxe0"]]), job.result().stderr
 
 
 def test_a_guest_in_use_is_left_alone_and_ctrl_c_leaves_nothing(lab):

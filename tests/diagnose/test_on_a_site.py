@@ -12,7 +12,7 @@ from fabricops.model.sections.cabling import End
 from fabricops.model.snapshot import Snapshot
 from fabricops.workflows.diagnose import diagnose
 from fabricops.workflows.workspace import Workspace
-from tests.support.job_logs import FAILED_AT, completion, host_address, host_records, lid, port_event, watchdog
+from tests.support.job_logs import FAILED_AT, completion, gid, host_address, host_records, lid, port_event, watchdog
 from tests.support.sites import facts_of
 
 
@@ -93,6 +93,18 @@ def test_ucx_names_its_peer_by_lid(workspace):
         lines += [f"{lead}DCI QP 0xa9f wqe[0]: SEND s-e [rqpn 0xa66 rlid {lid(nic(5, 2))}] [inl len 18]"]
     lines += [line.replace("gpu00004", "gpu00009").replace("mlx5_5", "mlx5_0") for line in lines[:2]]
     assert summary(workspace, lines)["suspects"] == ["gpu00005:rail2"]
+
+
+def test_ucx_over_verbs_as_on_soft_roce_whose_link_is_set_down(tmp_path):
+    folder = write_site(tmp_path, 4, "roce")
+    records = host_records(load_site(folder))
+    SnapshotStore(tmp_path).keep(Snapshot(FAILED_AT, records), good=True, complete=records)
+    lines = []
+    for node, error, peer in ((2, "local QP operation error", 3), (1, "transport retry counter exceeded", 2)):
+        lead = f"[1,{node}]<stderr>:[gpu{node:05}:480  :0:480] rc_verbs_iface.c:121  "
+        lines += [f"{lead}send completion with error: {error} [qpn 0x2e wrid 0x116vendor_err 0x0]"]
+        lines += [f"{lead}[rqpn 0x2e dlid=0 sl=0 port=1 src_path_bits=0 dgid=::ffff:{gid(nic(peer))} sgid_index=1]"]
+    assert summary(Workspace(folder, state=tmp_path), lines)["suspects"] == ["gpu00002:rail1"]
 
 
 def test_without_a_snapshot_it_says_what_it_lacks(folder, tmp_path):
