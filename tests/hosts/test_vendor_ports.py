@@ -68,7 +68,12 @@ def build(start_lab, tmp_path):
 
 @pytest.mark.parametrize(
     ("model", "fabric", "without"),
-    [(BROADCOM, ROCE, None), (BROADCOM, OPEN_SHARES, None), (BROADCOM, ROCE, "dcb"), (POLLARA, ROCE, None)],
+    [
+        (BROADCOM, ROCE, None),
+        pytest.param(BROADCOM, OPEN_SHARES, None, marks=pytest.mark.slow),
+        pytest.param(BROADCOM, ROCE, "dcb", marks=pytest.mark.slow),
+        (POLLARA, ROCE, None),
+    ],
     ids=["broadcom", "broadcom-open-shares", "niccli", "pollara"],
 )
 def test_from_factory_state_to_an_empty_plan_and_back(build, model, fabric, without, capsys):
