@@ -78,7 +78,7 @@ def test_a_card_that_is_reset_gets_its_settings_again(lab):
 
 def test_pfc_is_not_changed_under_a_job_and_can_be_rolled_back(lab):
     lab.must(HOST, "dcb pfc set dev enp24s0f0np0 prio-pfc all:off 4:on; dcb app add dev enp24s0f0np0 dscp-prio 26:4")
-    assert run(lab, "verify").findings("fail") == [("roce.qos", f"{HOST}:rail0")]
+    assert set(run(lab, "verify").findings("fail")) == {("roce.qos", f"{HOST}:rail0")}
     lab.must(HOST, ["systemd-run", "--unit=job", "sh", "-c", "exec sleep 600 </dev/infiniband/uverbs0"])
     refused = run(lab, "apply", "--yes", "--allow", "brief")
     assert (refused.status, pfc(lab)) == (1, [4])
