@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from fabricops.model.errors import FabricopsError
 from fabricops.model.evidence import Evidence, Output, Unreadable
@@ -19,9 +19,6 @@ from fabricops.model.sections.qos import Qos
 from fabricops.model.sections.switch import Switch
 from fabricops.switches.qos.hazards import Hazards
 from fabricops.switches.state import Link, Marking, Neighbour, PortCounters, PortQos
-
-if TYPE_CHECKING:
-    from fabricops.switches.qos.rules import Objection
 
 Tree = dict[str, Any]
 """The part of a configuration that fabricops knows, as nested mappings that JSON can hold."""
@@ -70,6 +67,15 @@ class Edit(NamedTuple):
     marking: Marking | None
     cable_length_m: int | None
     settings: Collection[str]
+
+
+class Objection(NamedTuple):
+    """What is wrong with a `qos` block. `key` is below `qos`, with dots."""
+
+    key: str
+    message: str
+    suggestion: str
+    only_warns: bool = False
 
 
 class Memory(Protocol):
@@ -212,6 +218,7 @@ class Platform:
     factory: Callable[[Switch], Tree]
     commands: Callable[[Tree, Tree], list[str]]
     transaction: type[Transaction]
+    shutdown: Shutdown
     # State: the commands that show it, the most needed first, and their readers.
     status_commands: Callable[[Sequence[str]], list[str]]
     links: Callable[[Evidence], dict[str, Link]]
@@ -230,7 +237,6 @@ class Platform:
     """Without a timer: the labels of the checkpoints that are on the switch."""
     read_output: Callable[[str], tuple[str, dict[str, Any]] | None] = lambda text: None
     """For `inspect`: what a reply other than a list of ports or neighbours shows, and its values."""
-    shutdown: Shutdown = Shutdown(lambda port: ("shutdown", port), True)
     suffix: str = "cfg"
     as_file: Callable[[list[str]], str] = "\n".join
 

@@ -88,7 +88,7 @@ class LinksArea(SwitchArea):
         if not _on_ethernet(batch):
             expect_made(batch.changes, plan)
         for port in returning:
-            _require_sound(facts, port)
+            _require_up(facts, port)
 
     def confirm(self, batch: Batch) -> None:
         """The watch is here, as a failed `read_back` is tried again, and errors may come in bursts."""
@@ -130,11 +130,15 @@ def _state(facts: Facts, port: End) -> str:
         raise DevicesFailed({port.device: f"port {port.port} could not be read: {error}"}) from None
 
 
-def _require_sound(facts: Facts, port: End) -> None:
-    """The link is up, to its planned peer, at its planned rate."""
-    cable = fabric_of(facts.site, port).cable_at[port]
+def _require_up(facts: Facts, port: End) -> None:
     if (state := _state(facts, port)) != UP:
         raise DevicesFailed({port.device: f"port {port.port} is still bad: its link is {state}"})
+
+
+def _require_sound(facts: Facts, port: End) -> None:
+    """The link is up, to its planned peer, at its planned rate."""
+    _require_up(facts, port)
+    cable = fabric_of(facts.site, port).cable_at[port]
     for each in judge(facts, checks=[check for check in built_in_checks() if check.id in _OF_THE_LINK]).findings:
         if each.status is Status.FAIL and str(each.subject) in (str(cable.a), str(cable.b)):
             said = f"expected {each.expected}, observed {each.observed} ({each.check})"

@@ -9,8 +9,8 @@ from fabricops.intent.source import KeyPath, Source
 from fabricops.model.sections.qos import Cnp, Ecn, Qos, Watchdog
 from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Fabric, Site
-from fabricops.switches.platform import platform_named, platform_names
-from fabricops.switches.qos.rules import Objection, of_block, of_override, of_platform
+from fabricops.switches.platform import Objection, platform_named, platform_names
+from fabricops.switches.qos.rules import of_block, of_override, of_platform
 
 PORT_DEFAULTS = {"port_start": 1, "port_step": 1, "lane_start": 0, "lane_step": 1, "breakout": 1}
 _PARTS = {"cnp": Cnp, "ecn": Ecn, "watchdog": Watchdog}

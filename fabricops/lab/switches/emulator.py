@@ -118,6 +118,11 @@ class Emulator(ABC):
         """The id and the description by which its neighbours hear of a port."""
         return port, port
 
+    @classmethod
+    @abstractmethod
+    def is_shut(cls, running: State, port: str) -> bool:
+        """Whether the configuration has this port shut down."""
+
     def pending_by_hand(self) -> list[str]:
         """What an operator would type to leave a change uncommitted; nothing where lines take effect at once."""
         return []

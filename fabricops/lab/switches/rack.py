@@ -64,10 +64,17 @@ def ports_of(lab: Lab, name: str, names: Iterable[str]) -> dict[str, Port]:
     """Faults of ports are in the document `switch-ports`, by `switch:port`, as fields of Port."""
     links, faults, errors = lab.links(), lab.load("switch-ports", {}), lab.load("damage")["counters"]
     ports, peers = {}, dict[str, State]()
+
+    def is_shut(end: str) -> bool:
+        device, _, port = end.partition(":")
+        state = peers[device] = peers[device] if device in peers else lab.load(document(device), {})
+        return bool(state) and emulator_of(state["platform"]).is_shut(state["running"], port)
+
     for port in names:
         end = f"{name}:{port}"
         link, found = links.get(end), Port()
         if link:
+            link = link._replace(up=link.up and not is_shut(end) and not is_shut(link.peer))
             found = Port(link.up, rate_gbps=link.rate_gbps)
             peer, _, peer_port = link.peer.partition(":")
             if link.up and peer in lab.hosts:
@@ -78,6 +85,7 @@ def ports_of(lab: Lab, name: str, names: Iterable[str]) -> dict[str, Port]:
                 kind = emulator_of(far["platform"]) if far else Emulator
                 heard, description = kind.lldp_words(far.get("ports", ()), peer_port)
                 found = found._replace(peer=peer, peer_port=heard, peer_description=description)
+        found = found._replace(enabled=not is_shut(end))
         counted = errors.get(end, {})
         counters = {"receive_errors": counted.get("port_rcv_errors", 0), "link_downs": counted.get("link_downed", 0)}
         fault = faults.get(end, {})

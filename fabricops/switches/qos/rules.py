@@ -3,19 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from fabricops.model.sections.qos import Ecn, Qos
-from fabricops.switches.platform import Platform
-
-
-class Objection(NamedTuple):
-    """`key` is below `qos`, with dots."""
-
-    key: str
-    message: str
-    suggestion: str
-    only_warns: bool = False
+from fabricops.switches.platform import Objection, Platform
 
 
 def of_block(qos: Qos) -> Iterator[Objection]:

@@ -1,6 +1,6 @@
 """NVIDIA Cumulus Linux 5, through NVUE."""
 
-from fabricops.switches.platform import Dialect, Platform, QosSupport
+from fabricops.switches.platform import Dialect, Platform, QosSupport, Shutdown
 from fabricops.switches.platforms.cumulus import editing, hazards, meaning, outputs, status, syntax
 from fabricops.switches.platforms.cumulus.transaction import Revision
 
@@ -35,6 +35,7 @@ PLATFORM = Platform(
     counters=status.counters,
     counter_sources=status.sources,
     read_output=outputs.read_output,
+    shutdown=Shutdown(lambda port: ("interface", port, "link", "state"), "down", "up"),
     max_mtu=meaning.MTU,
     suffix="sh",
 )

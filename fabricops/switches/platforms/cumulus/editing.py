@@ -8,10 +8,9 @@ from collections.abc import Iterator
 
 from fabricops.model.sections.qos import Qos
 from fabricops.model.sections.switch import Switch
-from fabricops.switches.platform import OWN_PREFIX, Edit, Tree
+from fabricops.switches.platform import OWN_PREFIX, Edit, Objection, Tree
 from fabricops.switches.platforms.cumulus import meaning
 from fabricops.switches.platforms.cumulus.meaning import DEFAULT, ECN, FAMILIES, MAPPING, PFC, QUEUES, SCHEDULER
-from fabricops.switches.qos.rules import Objection
 from fabricops.switches.trees import at, base_of, drop, is_own, made, own_name
 
 _MOST_POLLS, _LONGEST_POLL_MS = 1000, 5000

@@ -21,7 +21,7 @@ ON = ("on", "enable", "enabled")
 _NUMBERED = ("dscp", "pcp", "switch-priority", "traffic-class")
 _MEANINGFUL_WHEN_EMPTY = ("roce", "pfc-watchdog")
 _KEPT_COMMAND = re.compile(
-    r"^nv set ((?:qos|acl|interface \S+ (?:qos|acl|link mtu|bond member)|system hostname) .*)", re.M
+    r"^nv set ((?:qos|acl|interface \S+ (?:qos|acl|link (?:mtu|state)|bond member)|system hostname) .*)", re.M
 )
 _RENAMED_IN = (5, 15)
 _PORTS_PER_COMMAND = 32
@@ -37,6 +37,7 @@ def parse(text: str) -> Tree:
     tree: Tree = {"qos": _expanded(at(settings, "qos"), ("qos",))}
     for names, body in at(settings, "interface").items():
         kept = {"qos": at(body, "qos"), "link": {k: v for k, v in at(body, "link").items() if k == "mtu"}}
+        kept["link"] |= {"state": "down"} if "down" in at(body, "link").get("state", ()) else {}
         kept["bond"] = {"member": {port: {} for each in at(body, "bond", "member") for port in port_names(each)}}
         for name in port_names(names) if at(kept, "bond", "member") or re.search("swp|bond", names) else ():
             _merge(made(tree, "interface", name), _expanded(kept, ()))

@@ -1,6 +1,6 @@
 """Arista EOS."""
 
-from fabricops.switches.platform import Dialect, Platform, QosSupport
+from fabricops.switches.platform import Dialect, Platform, QosSupport, Shutdown
 from fabricops.switches.platforms.eos import editing, hazards, meaning, outputs, status, syntax
 from fabricops.switches.platforms.eos.transaction import ConfigSession
 
@@ -37,5 +37,6 @@ PLATFORM = Platform(
     counters=status.counters,
     counter_sources=status.sources,
     read_output=outputs.read_output,
+    shutdown=Shutdown(lambda port: ("ports", port, "shutdown"), "shutdown"),
     max_mtu=meaning.MTU,
 )

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 
 from fabricops.model.sections.qos import Qos, Watchdog
 from fabricops.model.sections.switch import Switch
-from fabricops.switches.platform import Edit, Tree
+from fabricops.switches.platform import Edit, Objection, Tree
 from fabricops.switches.platforms.eos import meaning
 from fabricops.switches.platforms.eos.meaning import KEYWORDS, last_word
 from fabricops.switches.platforms.eos.syntax import PFC, WATCHDOG, default_class
-from fabricops.switches.qos.rules import Objection
 from fabricops.switches.state import PRIORITIES, Marking
 from fabricops.switches.trees import at, base_of, drop, is_own, made, own_name
 

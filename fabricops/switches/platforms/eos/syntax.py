@@ -25,6 +25,7 @@ WATCHDOG = f"{PFC} pause watchdog"
 _SETTINGS = (
     ("switchport", "(?:no )?switchport", "default switchport"),
     ("channel", r"channel-group \d+ mode .*", "no channel-group"),
+    ("shutdown", "shutdown", "no shutdown"),
     ("mtu", r"mtu \S+", "no mtu"),
     ("l2 mtu", r"l2 mtu \S+", "no l2 mtu"),
     ("l2 mru", r"l2 mru \S+", "no l2 mru"),

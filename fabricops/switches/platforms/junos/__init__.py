@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fabricops.switches.platform import Dialect, Platform, QosSupport
+from fabricops.switches.platform import Dialect, Platform, QosSupport, Shutdown
 from fabricops.switches.platforms.junos import commands, editing, hazards, meaning, outputs, status, text, transaction
 from fabricops.switches.state import PERCENT
 
@@ -44,6 +44,7 @@ PLATFORM = Platform(
     counters=status.counters,
     counter_sources=status.sources,
     read_output=outputs.read_output,
+    shutdown=Shutdown(lambda port: ("interfaces", port, "disable"), ""),
     max_mtu=editing.MAX_FRAME - meaning.HEADER,
     suffix="set",
 )

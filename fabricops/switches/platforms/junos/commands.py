@@ -25,7 +25,9 @@ def commands(before: Tree, after: Tree) -> list[str]:
             old, new = at(before, holder, name), at(after, holder, name)
             gone = _emptied(old, new) if holder == "bindings" else (slot for slot in old if slot not in new)
             lines += [f"delete {path} {name} {slot}".rstrip() for slot in dict.fromkeys(gone)]
-            lines += [f"set {path} {name} {slot} {value}" for slot, value in new.items() if old.get(slot) != value]
+            lines += [
+                f"set {path} {name} {slot} {value}".rstrip() for slot, value in new.items() if old.get(slot) != value
+            ]
     return [*lines, *routing_lines.changes(before, after)]
 
 

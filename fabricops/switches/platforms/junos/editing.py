@@ -9,10 +9,9 @@ from collections.abc import Callable, Collection, Iterator
 
 from fabricops.model.sections.qos import Qos, Watchdog
 from fabricops.model.sections.switch import Switch
-from fabricops.switches.platform import Edit, SwitchError, Tree
+from fabricops.switches.platform import Edit, Objection, SwitchError, Tree
 from fabricops.switches.platforms.junos import meaning, text
 from fabricops.switches.platforms.junos.meaning import BEST_EFFORT, MAP_SLOT, PROFILE_SLOT, ForwardingClass, body
-from fabricops.switches.qos.rules import Objection
 from fabricops.switches.qos.variants import fitted, own_policy
 from fabricops.switches.state import Marking
 from fabricops.switches.trees import at, drop, is_own, made

@@ -32,7 +32,7 @@ _PORT = re.compile(r"interfaces ((?:et|xe|ge|mge)-[\d/:]+|ae\d+)(?: (.*))?")
 _VALUED = re.compile(
     r"((?:unit \d+ family inet )?mtu|\w*ether-options 802\.3ad|unit \d+ family inet filter input) (\S+)"
 )
-_FLAG = re.compile(r"(?:flexible-)?vlan-tagging|unit \d+ family ethernet-switching|number-of-sub-ports")
+_FLAG = re.compile(r"(?:flexible-)?vlan-tagging|unit \d+ family ethernet-switching|number-of-sub-ports|disable$")
 _ELSEWHERE = re.compile(
     r"groups \S+ (?:class-of-service|interfaces \S+ mtu)|interfaces interface-range \S+ mtu"
     r"|firewall (?:family inet )?filter \S+ term \S+ then forwarding-class"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fabricops.switches.platform import Dialect, Platform, QosSupport
+from fabricops.switches.platform import Dialect, Platform, QosSupport, Shutdown
 from fabricops.switches.platforms.nxos import commands, editing, hazards, meaning, outputs, status, text, transaction
 
 PLATFORM = Platform(
@@ -42,6 +42,7 @@ PLATFORM = Platform(
     counters=status.counters,
     counter_sources=status.sources,
     read_output=outputs.read_output,
+    shutdown=Shutdown(lambda port: ("interface", port, "shutdown"), "shutdown"),
     max_mtu=editing.MAX_MTU,
     checkpoints=status.checkpoints,
 )

@@ -10,11 +10,10 @@ from typing import Any
 
 from fabricops.model.sections.qos import Qos
 from fabricops.model.sections.switch import Switch
-from fabricops.switches.platform import Edit, Tree
+from fabricops.switches.platform import Edit, Objection, Tree
 from fabricops.switches.platforms.nxos import meaning
 from fabricops.switches.platforms.nxos.meaning import KBYTE, STRICT_GROUP, by_group, policy_of, share_of, slots_of
 from fabricops.switches.platforms.nxos.text import CLASS_MAP, POLICY_KINDS, attached
-from fabricops.switches.qos.rules import Objection
 from fabricops.switches.qos.variants import fitted, own_policy
 from fabricops.switches.state import Marking
 from fabricops.switches.trees import at, drop, is_own, made

@@ -64,7 +64,7 @@ def parse(text: str) -> Tree:
         elif found := re.fullmatch(r"interface (ethernet|port-channel) ?((?:\d+/)*)([\d-]+)", line, re.I):
             kind = "Ethernet" if found[1].lower() == "ethernet" else "port-channel"
             for number in numbers(found[3]):
-                made(tree, "interface", f"{kind}{found[2]}{number}").update(_slots(below))
+                made(tree, "interface", f"{kind}{found[2]}{number}").update(_slots(below) | _shutdown(lines, below))
         elif line == "system qos" and (slots := _slots(below)):
             tree["system"] = slots
         elif re.fullmatch(_SLOTS["watchdog"], line):
@@ -107,6 +107,13 @@ def attached(line: str | None) -> str | None:
 
 def _statements(lines: Tree) -> list[str]:
     return [line for line in lines if not line.startswith("description ")]
+
+
+def _shutdown(everything: Tree, port: Tree) -> dict[str, str]:
+    """Only what is not the default is shown, and by default a routed port is shut down."""
+    routed = "no switchport" in port or ("no system default switchport" in everything and "switchport" not in port)
+    by_default = routed or "system default switchport shutdown" in everything
+    return {"shutdown": "shutdown"} if "shutdown" in port or (by_default and "no shutdown" not in port) else {}
 
 
 def _slots(lines: Tree) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Community SONiC, through writes to CONFIG_DB."""
 
-from fabricops.switches.platform import Dialect, Platform, QosSupport
+from fabricops.switches.platform import Dialect, Platform, QosSupport, Shutdown
 from fabricops.switches.platforms.sonic import (
     commands,
     editing,
@@ -45,6 +45,7 @@ PLATFORM = Platform(
     counters=status.counters,
     counter_sources=status.sources,
     read_output=outputs.read_output,
+    shutdown=Shutdown(lambda port: ("PORT", port, "admin_status"), "down", "up"),
     max_mtu=meaning.MAX_MTU,
     checkpoints=transaction.checkpoints,
     suffix="json",

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping
 
 from fabricops.model.sections.qos import Qos, Watchdog
 from fabricops.model.sections.switch import Switch
-from fabricops.switches.platform import OWN_PREFIX, Edit, Tree
+from fabricops.switches.platform import OWN_PREFIX, Edit, Objection, Tree
 from fabricops.switches.platforms.sonic import headroom, meaning
 from fabricops.switches.platforms.sonic.meaning import MAPS, map_of
 from fabricops.switches.platforms.sonic.tables import channel_of, entry_of, named, own_entry
-from fabricops.switches.qos.rules import Objection
 from fabricops.switches.readers import numbers
 from fabricops.switches.state import DSCPS, PRIORITIES, Marking
 from fabricops.switches.trees import at, base_of, drop, is_own, made, own_name

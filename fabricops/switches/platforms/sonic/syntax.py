@@ -16,10 +16,7 @@ _WHOLE = (
     *("BUFFER_POOL", "TC_TO_DSCP_MAP", "ACL_RULE", headroom.TABLE),
 )
 _IN_PART = {
-    "PORT": (
-        "mtu",
-        "speed",
-    ),
+    "PORT": ("mtu", "speed", "admin_status"),
     "PORTCHANNEL": ("mtu",),
     "PORTCHANNEL_MEMBER": (),
     "DEVICE_METADATA": ("hostname", "buffer_model", "platform", "hwsku"),

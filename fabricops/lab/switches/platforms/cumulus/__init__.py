@@ -35,6 +35,10 @@ class Cumulus(Shell):
             "revisions": {"1": "applied"},
         }
 
+    @classmethod
+    def is_shut(cls, running: State, port: str) -> bool:
+        return "down" in running["interface"].get(port, {}).get("link", {}).get("state", ())
+
     def prompt(self) -> str:
         return f"\x1b[?2004hcumulus@{self.name}:mgmt:~$ "
 

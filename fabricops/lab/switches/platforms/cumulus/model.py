@@ -57,6 +57,8 @@ def set_value(state: State, config: State, words: list[str]) -> None:
     elif re.fullmatch(rf"(interface swp\S+ )?router adaptive-routing {key} ({on}|{off})", line):
         pass
     elif any(re.fullmatch(pattern, line) for pattern in _MEMBERS):
+        if words[-3:-1] == ["link", "state"]:  # it is up or down, never both
+            _made(config, words[:-1]).clear()
         _made(config, words)
         return
     elif not any(re.fullmatch(pattern, line) for pattern in (*_LEAVES, f"qos roce {key} ({on}|{off})")):

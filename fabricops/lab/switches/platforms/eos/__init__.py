@@ -31,6 +31,10 @@ class Eos(Emulator):
         running["interfaces"] = {port: {"switchport": "no switchport"} for port in ports}
         return {"running": running, "release": ("4.31.2F", "4.32.2F")[number % 2], "sessions": {}}
 
+    @classmethod
+    def is_shut(cls, running: State, port: str) -> bool:
+        return "shutdown" in running["interfaces"].get(port, {})
+
     def prompt(self) -> str:
         if self.session is None:
             return self.name + ("#" if self.enabled else ">")

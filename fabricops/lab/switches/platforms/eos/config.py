@@ -42,6 +42,7 @@ PROFILE: Grammar = (
 )
 INTERFACE: Grammar = (
     ("description", "description .+", "no description"),
+    ("shutdown", "shutdown", "(no|default) shutdown"),
     ("mtu", r"mtu (6[89]|[7-9]\d|\d{3}|[1-8]\d{3}|9[01]\d\d|920\d|921[0-4])", "(no|default) mtu"),
     ("l2mtu", r"l2 mtu \d{3,4}", "(no|default) l2 mtu"),
     ("l2mru", r"l2 mru \d{3,4}", "(no|default) l2 mru"),

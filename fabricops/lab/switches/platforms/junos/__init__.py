@@ -47,6 +47,10 @@ class Junos(Emulator):
         history = ["2024-01-01 00:00:00 UTC by root via other"]
         return {"running": running, "candidate": dict(running), "previous": dict(running), "history": history}
 
+    @classmethod
+    def is_shut(cls, running: State, port: str) -> bool:
+        return f"interfaces / {port} / disable" in running
+
     def prompt(self) -> str:
         if self._asking:
             return "Exit with uncommitted changes? [yes,no] (yes) "

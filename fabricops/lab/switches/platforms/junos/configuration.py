@@ -23,6 +23,7 @@ _STATEMENTS = (
     "protocols / lldp / interface all",
     "forwarding-options / enhanced-hash-key / ecmp-dlb / (?:flowlet|ether-type ipv[46])",
     "interfaces / PORT / description = .+",
+    "interfaces / PORT / disable",
     "interfaces / PORT / mtu = N",
     "interfaces / PORT / unit N / family inet",
     "interfaces / PORT / unit N / family inet / mtu = N",

@@ -31,6 +31,10 @@ class Nxos(Emulator):
         running = {"global": {}, "class-map": {}, "policy-map": {}, "system": {}, "interface": routed}
         return {"running": running, "checkpoints": {}}
 
+    @classmethod
+    def is_shut(cls, running: State, port: str) -> bool:
+        return "shutdown" not in running["interface"][port]  # the slot of `no shutdown`
+
     def prompt(self) -> str:
         return f"{self.name}({self._editor.mode})# " if self._editor else f"{self.name}# "
 

@@ -104,6 +104,9 @@ class Editor:
         return True
 
     def _set(self, running: State, line: str) -> bool:
+        if (self.mode, line) == ("config-if", "shutdown"):  # the default of a routed port, which is not shown
+            _below(running, self._path).pop("shutdown", None)
+            return True
         for slot, form in _LINES.get(self.mode, {}).items():
             if re.fullmatch(form, line):
                 slots = _below(running, self._path)

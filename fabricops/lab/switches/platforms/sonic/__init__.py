@@ -37,6 +37,10 @@ class Sonic(Shell):
     def lldp_words(cls, ports: Sequence[str], port: str) -> tuple[str, str]:
         return (f"etp{ports.index(port) + 1}", "") if port in ports else (port, port)
 
+    @classmethod
+    def is_shut(cls, running: State, port: str) -> bool:
+        return bool(running["PORT"].get(port, {}).get("admin_status") == "down")
+
     def prompt(self) -> str:
         return f"admin@{self.name}:~$ "
 
