@@ -33,7 +33,7 @@ class _Port(Target):
 def _each_port(facts: Facts) -> Iterator[_Port]:
     """Those in scope that are listed, or that `apply` has disabled or returned."""
     site, scope = facts.site, facts.scope
-    for port in dict.fromkeys([*site.out_of_service, *facts.past.disabled, *facts.past.returned]):
+    for port in dict.fromkeys([*site.out_of_service, *sorted(facts.past.disabled), *facts.past.returned]):
         fabric = fabric_of(site, port) if port.chassis in site.switches and not scope.local else None
         cable = fabric.cable_at.get(port) if fabric and fabric.name in scope.fabrics else None
         if fabric and cable and facts.memo(Reach, fabric.name).has_cable(cable):

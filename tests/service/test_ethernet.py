@@ -2,11 +2,15 @@
 
 import pytest
 
+from fabricops.engine.judge import judge
+from fabricops.intent.site import load_site
+from fabricops.service.checks import out_of_service_disabled
 from fabricops.switches.changing import SwitchChange
 from fabricops.switches.platform import platform_names
 from fabricops.switches.shutdown import ShutdownGoal
 from tests.support.cli import fabricops
 from tests.support.lab import faulted, running_lab
+from tests.support.sites import copy_example, facts_of, write_tree
 from tests.support.switches import Bench, Direct, Notes
 
 LINES = {
@@ -36,6 +40,13 @@ def test_a_port_is_shut_and_enabled_and_either_is_taken_back(platform):
             assert any(sent.endswith(line) for sent in session.sent), session.sent
             change.finish() if kept else change.undo(at_once=True)
             assert shut_ports() == ([[port] * shut] * 2 if kept else before)
+
+
+def test_a_switch_that_cannot_be_read_leaves_its_listed_port_unknown(tmp_path):
+    listed = 'version: 1\nout_of_service: [{link: "leaf01:swp33", reason: errors}]'
+    site = load_site(write_tree(copy_example("roce", tmp_path / "site"), {"intent/service.yml": listed}))
+    [finding] = judge(facts_of(site, {"leaf01": {"error": "no answer"}}), checks=[out_of_service_disabled]).findings
+    assert (finding.status, str(finding.subject)) == ("unknown", "leaf01:swp33")
 
 
 @pytest.mark.slow
