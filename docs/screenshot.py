@@ -22,6 +22,6 @@ if __name__ == "__main__":
             inject(lab, name, target)
         page = Path(scratch, "report.html")
         fabricops("preflight", "--site", lab.folder, "--timeout", 600, "--report", page)
-        with chromium(1400, 1150) as browser:
+        with chromium(1400, 1330) as browser:
             browser.open(page)
             Path(__file__).with_name("report.png").write_bytes(browser.screenshot())

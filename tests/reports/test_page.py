@@ -3,6 +3,7 @@
 import base64
 import csv
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -11,11 +12,12 @@ from fabricops.engine.causes import Raised, fold_causes
 from fabricops.engine.scope import select
 from fabricops.intent.site import load_site
 from fabricops.model.finding import Explains, Finding, Report, Status, Subject
+from fabricops.model.sections.location import Location
 from fabricops.reports.formats import render
 from tests.support.browser import chromium
 from tests.support.sites import EXAMPLES
 
-SUBJECTS = "#findings tbody td:nth-child(3)"
+SUBJECTS = "#findings tbody td:nth-child(3) a"
 TAB, ENTER, PASTE = "\ue004", "\ue007", "\ue009v"
 
 
@@ -73,12 +75,12 @@ def test_findings_are_filtered_and_searched(browser, small):
     assert browser.texts("#verdict") == ["FAIL"]
     assert browser.evaluate("performance.getEntriesByType('resource').length") == 0
     browser.click("#statuses input[value=warn]")
-    assert browser.texts(SUBJECTS) == ["gpu001:rail0", "spine02"]
+    assert browser.texts(SUBJECTS) == ["spine02", "gpu001:rail0"]
     browser.click("#statuses input[value=warn]")
     for text, subjects in {
         "gpu004": ["spine02"],
-        "GPU[001,003-004]": ["gpu001:rail0", "spine02"],
-        "gpu001 gpu003": ["gpu001:rail0", "spine02"],
+        "GPU[001,003-004]": ["spine02", "gpu001:rail0"],
+        "gpu001 gpu003": ["spine02", "gpu001:rail0"],
         "leaf02": ["gpu001:rail0", "gpu002:rail1"],
         "gpu[001-004] pcie": ["gpu002:rail1"],
         "gpu[100-101]": [],
@@ -152,7 +154,7 @@ def test_pods_open_and_zoom_and_each_view_has_a_link(browser, large):
 def test_a_healthy_node_is_found_with_its_leaves_and_ports(browser, large):
     browser.open(large)
     browser.type("#search", "gpu01000")
-    assert browser.texts("#matches .port") == [f"rail{rail} \u2192 leaf{249 + rail:05}:8" for rail in range(8)]
+    assert browser.texts("#matches .port") == [f"rail{rail} \u2192 leaf{249 + rail:05}:8 (1/4/2)" for rail in range(8)]
     assert len(browser.texts("svg .found")) == 8
     link = browser.evaluate("location.hash")
     browser.open(large, link)
@@ -176,6 +178,24 @@ def test_cable_jobs_are_copied_downloaded_and_printed(browser, small, tmp_path):
     browser.click("#copy")
     browser.type("#search", PASTE)
     assert "2. WARN gpu002:rail0 to leaf01:2" in browser.evaluate("$('#search').value")
+
+
+def test_labels_racks_groups_and_what_the_verdict_covers(browser, tmp_path):
+    site = load_site(write_site(tmp_path, 32))
+    site = replace(site, locations={"leaf00001": Location("A09", 41)})
+    down = (finding("cable.peer", Status.FAIL, "leaf00001", port, ["gpu00001"], "reseat it") for port in ("35", "36"))
+    report = Report.of([each._replace(observed="no link") for each in down], 1_798_000_000, degraded="gpu00001")
+    report = report._replace(scope=select(site), not_checked=("traffic",))
+    (tmp_path / "page.html").write_text(render(report, "html", command="preflight", site=site))
+    browser.open(tmp_path / "page.html", "#q=a09")
+    assert browser.texts("#covers") == ["Evidence read at 2026-12-23 04:26:40 UTC. Not checked: traffic."]
+    assert browser.texts("#hostlists *") == ["degraded", "gpu00001"]
+    assert browser.texts("#matches td:nth-child(2) small") == ["leaf, rack A09 U41"]
+    assert browser.texts("#switches td:nth-child(4)")[0] == "2 of 32 uplinks down"
+    browser.click("nav [data-view=jobs]")
+    assert browser.texts("#jobs td:nth-child(2)")[1] == "leaf00001:36 (1/18/2, rack A09 U41)"
+    browser.open(tmp_path / "page.html", "#view=device&device=leaf00001")
+    assert browser.texts("#ports td:nth-child(2) small")[:2] == ["1/18/1", "1/18/2"]
 
 
 def test_the_keyboard_is_enough(browser, small):
@@ -220,8 +240,8 @@ def test_a_name_stays_text(browser, tmp_path):
     names += ["odd[name", "__proto__"]
     findings = [finding("cable.plan", Status.FAIL, name) for name in names]
     browser.open(write(tmp_path / "page.html", load_site(EXAMPLES / "infiniband"), findings))
-    assert browser.texts(SUBJECTS) == names
-    browser.click("#findings tr:nth-child(2) a")
+    assert sorted(browser.texts(SUBJECTS)) == sorted(names)
+    browser.click("#findings a[href*=onerror]")
     assert browser.texts("#device h2") == [f"fail {names[1]}"]
     assert browser.evaluate("[document.title, document.images.length]") == ["FAIL - fabricops drift: infiniband", 0]
 

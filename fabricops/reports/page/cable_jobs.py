@@ -14,7 +14,6 @@ from fabricops.model.hostlist import compress
 from fabricops.reports import wording
 from fabricops.reports.csv_report import cell
 from fabricops.reports.page.wiring import Link, Wiring
-from fabricops.reports.places import Places
 
 COLUMNS = ("status", "from", "to", "job", "why", "affects")
 AT_A_CABLE = frozenset(
@@ -42,7 +41,7 @@ def csv_line(cells: Iterable[str]) -> str:
     return text.getvalue()
 
 
-def cable_jobs(findings: Sequence[Finding], wiring: Wiring, places: Places) -> list[dict[str, Any]]:
+def cable_jobs(findings: Sequence[Finding], wiring: Wiring) -> list[dict[str, Any]]:
     """The worst and widest first. Each job has its cells, those as a line of CSV, and the numbers of its findings."""
     numbers: dict[Link, list[int]] = defaultdict(list)
     swaps: dict[str, Link] = {}
@@ -59,9 +58,8 @@ def cable_jobs(findings: Sequence[Finding], wiring: Wiring, places: Places) -> l
         affects = {node for each in found for node in each.affects}
         cells = (
             status.value,
-            str(a),
-            str(b or ""),
-            places.annotated("; ".join(dict.fromkeys(each.fix for each in found if each.fix)), set()),
+            *(f"{end}{wiring.places.note(*end)}" if end else "" for end in (a, b)),
+            wiring.places.annotated("; ".join(dict.fromkeys(each.fix for each in found if each.fix)), {str(a), str(b)}),
             "; ".join(f"{each.check}: {wording.values(each)}" for each in found),
             compress(affects),
         )

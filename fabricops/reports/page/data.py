@@ -5,20 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from fabricops.model.finding import Report
+from fabricops.model.finding import Finding, Report
 from fabricops.model.site import Site
 from fabricops.reports import history_view, wording
+from fabricops.reports.grouping import grouped
 from fabricops.reports.json_report import finding_document
 from fabricops.reports.page.cable_jobs import COLUMNS, cable_jobs, csv_line
 from fabricops.reports.page.wiring import Wiring
-from fabricops.reports.places import Places
 
 
 def page_data(report: Report, command: str, site: Site | None) -> dict[str, Any]:
     wiring = Wiring(report, site)
-    findings = [
-        {key: value for key, value in (finding_document(finding) | wiring.marks(finding)).items() if value}
-        for finding in report.findings
+    ordered = [
+        (each, group.switch and group.title) for group in grouped(report.findings, site) for each in group.findings
     ]
     return {
         "command": command,
@@ -29,8 +28,8 @@ def page_data(report: Report, command: str, site: Site | None) -> dict[str, Any]
         "hostlists": list(wording.hostlists(report)),
         "since": report.extra.get("since"),
         "changed": list(wording.changes(report)),
-        "findings": findings,
-        "jobs": cable_jobs(report.findings, wiring, Places(site)),
+        "findings": [_finding(each, group, wiring) for each, group in ordered],
+        "jobs": cable_jobs([each for each, _ in ordered], wiring),
         "history": _history(report),
         "jobs_header": csv_line(COLUMNS),
         **wiring.document(),
@@ -49,3 +48,11 @@ def _history(report: Report) -> list[dict[str, Any]] | None:
             figures | {"plots": history_view.plot_rows(document | each), "events": history_view.event_rows(each)}
         )
     return links
+
+
+def _finding(finding: Finding, group: str | None, wiring: Wiring) -> dict[str, Any]:
+    _, device, port = finding.subject
+    place = wiring.places.note(device, port).strip(" ()") if device else None
+    fix = finding.fix and wiring.places.annotated(finding.fix, {str(finding.subject)})
+    document = finding_document(finding) | wiring.marks(finding) | {"group": group, "place": place, "fix": fix}
+    return {key: value for key, value in document.items() if value}

@@ -5,7 +5,7 @@ const BLOCK_ROWS = 16;
 function findingsSection(findings, total) {
   const subject = (finding) => {
     const device = deviceNamed.get(finding.device?.split("/")[0]);
-    return [device ? deviceLink(device, finding.subject) : finding.subject, small(finding.item)];
+    return [device ? deviceLink(device, finding.subject) : finding.subject, small(finding.place), small(finding.item)];
   };
   const cells = (each) =>
     [badge(each.status), each.check, subject(each), each.expected, [each.observed, small(each.evidence)], clipped(each.affects), each.fix];
@@ -29,12 +29,14 @@ function switchesSection(filter, first) {
   });
   rows.sort((a, b) => b.severity - a.severity || b.device.own.length - a.device.own.length ||
     b.reach - a.reach || b.device.faulty - a.device.faulty || b.named - a.named);
-  const checks = (findings) => [...groupBy(findings, (each) => each.check)].map(([check, own]) => `${check} (${own.length})`).join(", ");
+  const causes = (device, findings) =>
+    [...groupBy(findings, (each) => (each.group?.startsWith(`${device.name}: `) ? each.group.slice(device.name.length + 2) : each.check))]
+      .map(([cause, own]) => html("div", {}, cause === own[0].check ? `${cause} (${own.length})` : cause));
   const cells = ({ device, findings, reach }) =>
-    [badge(worst(findings)), [deviceLink(device), small(described(device))], device.summary, checks(findings), counted(reach, "node")];
+    [badge(worst(findings)), [deviceLink(device), small(described(device))], device.summary, causes(device, findings), counted(reach, "node")];
   const total = devices.filter((device) => device.tier).length;
   return section("switches", "Switches", html("p", {}, `Findings on ${count(rows.length)} of ${counted(total, "switch", "es")}`),
-    table(["Status", "Switch", "Summary", "Checks", "Affects"], rows, cells, first));
+    table(["Status", "Switch", "Summary", "Causes", "Affects"], rows, cells, first));
 }
 
 const described = (device) => [device.kind, device.place].filter(Boolean).join(", ");
@@ -43,7 +45,7 @@ function matchesSection(search) {
   const found = search.empty ? [] : devices.filter(search.hasDevice);
   if (!found.length) return null;
   const farEnd = (end) => html("span", { class: `port ${worst(end.link.findings) ?? ""}` },
-    `${portName(end)} \u2192 `, deviceLink(end.far.device, endName(end.far)));
+    `${portName(end)} \u2192 `, deviceLink(end.far.device, endName(end.far)), faceplate(end.far) && ` (${faceplate(end.far)})`);
   const cells = (device) => [
     badge(deviceStatus(device)),
     [deviceLink(device), small(described(device))],
@@ -80,7 +82,7 @@ function deviceSections({ device: name, peer }) {
   ];
 }
 
-const faceplate = (end) => data.labels?.[endName(end)];
+const faceplate = (end) => data.labels[end.device.labels]?.[portName(end)];
 
 function gridRow(node, columns) {
   const cell = (status, column) => html("td", { class: status, title: `${node.name} ${column}: ${status}` }, SIGNS[status]);

@@ -8,6 +8,7 @@ from typing import Any
 from fabricops.model.finding import Finding, Report, Subject
 from fabricops.model.sections.cabling import End
 from fabricops.model.site import Fabric, Site
+from fabricops.reports.places import Places
 from fabricops.topology.pods import fold
 
 _TIERS = {"leaf": 1, "spine": 2, "core": 3}
@@ -28,6 +29,7 @@ class Wiring:
         self._device_at: dict[str, int] = {}
         self._link_at: dict[End, int] = {}
         self._site = site
+        self.places = Places(site)
         self._passed = {(subject.device, subject.port) for subject in report.passed}
         scope = report.scope
         self._in_scope = {*scope.nodes, *scope.switches} if scope else set()
@@ -60,7 +62,8 @@ class Wiring:
     def _device(self, name: str) -> int:
         if name not in self._device_at:
             self._device_at[name] = len(self.devices)
-            self.devices.append({"name": name, "read": name in self._in_scope, **self._described(name)})
+            place = {"place": where} if (where := str(self.places.location(name))) else {}
+            self.devices.append({"name": name, "read": name in self._in_scope, **place, **self._described(name)})
         return self._device_at[name]
 
     def _described(self, name: str) -> dict[str, Any]:
@@ -106,4 +109,22 @@ class Wiring:
                 else:
                     port = str(end).removeprefix(end.chassis)
                     numbers += (self._device_at[end.chassis], ports.setdefault(port, len(ports)))
-        return {"devices": self.devices, "ports": list(ports), "links": numbers, "fabrics": self.fabrics}
+        return {
+            "devices": self.devices,
+            "labels": self._labels(),
+            "ports": list(ports),
+            "links": numbers,
+            "fabrics": self.fabrics,
+        }
+
+    def _labels(self) -> list[dict[str, str]]:
+        """The faceplate labels of each model of switch. A device gets the number of its own."""
+        models: dict[tuple[str, int], int] = {}
+        tables: list[dict[str, str]] = []
+        for device in self.devices:
+            if switch := self._site and self._site.switches.get(device["name"]):
+                device["labels"] = models.setdefault((switch.fabric, len(switch.port_names)), len(tables))
+                if device["labels"] == len(tables):
+                    labels = ((port, self.places.label(switch.name, port)) for port in switch.port_names)
+                    tables.append({port: label for port, label in labels if label})
+        return tables
