@@ -48,7 +48,7 @@ def cable_jobs(findings: Sequence[Finding], wiring: Wiring) -> list[dict[str, An
     for number, finding in enumerate(findings):
         needs_hands = finding.check in AT_A_CABLE and finding.status in (Status.FAIL, Status.WARN, Status.WAIVED)
         if needs_hands and (link := wiring.link_of(finding.subject)):
-            if finding.check == "cable.peer" and finding.fix:  # both cables of a swap carry one instruction
+            if finding.fix and "swap the cables in" in finding.fix:  # both cables of a swap carry this instruction
                 link = swaps.setdefault(finding.fix, link)
             numbers[link].append(number)
     jobs = []
