@@ -63,7 +63,8 @@ class Switch:
             return Output(0, json.dumps({port: {"session-state": s.lower()} for port, s in self.sessions.items()}), "")
         if found := re.fullmatch(r"ip -4 -json route show( vrf \S+)? (root|match) (\S+)", command):
             asked, listed = parse_prefix(found[3]), []
-            for to, ports in {} if found[1] else self.routes.items():
+            near = (f"{found[3].partition('.')[0]}.", "0.")
+            for to, ports in {} if found[1] else (each for each in self.routes.items() if each[0].startswith(near)):
                 wide, narrow = (asked, parse_prefix(to))[:: 1 if found[2] == "root" else -1]
                 if wide.length <= narrow.length and wide.covers(narrow):
                     hops = [{"dev": port, "flags": []} for port in ports]
