@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -51,7 +52,9 @@ def silent_pairs(lab, nodes=NODES):
 
 
 def network_of(lab, node):
-    listed = lab.must(node, "ip -4 -brief address; ip rule; ip route show table all").splitlines()
+    """Without metrics, which NetworkManager chooses anew each time."""
+    shown = lab.must(node, "ip -4 -brief address; ip rule; ip -4 route show table all")
+    listed = re.sub(r"metric \d+", "", shown).splitlines()
     return sorted(listed), lab.must(node, "cat /etc/netplan/* /etc/NetworkManager/system-connections/* || true")
 
 
