@@ -82,8 +82,11 @@ class Netplan:
         self.generator = next(filter(os.path.exists, _GENERATORS), None)
 
     def text(self, rail: Rail) -> str:
+        """A boot need not wait for a dead rail. But where all of its links are optional, networkd waits two minutes."""
+        others = [*glob.glob("/etc/netplan/*.yaml"), *glob.glob("/etc/systemd/network/*.network")]
+        optional = bool(set(others) - set(glob.glob(self.path.format("*"))))
         rule = {"from": str(rail.address.ip), "table": rail.table, "priority": _RULE_PRIORITY}
-        body = {"renderer": "networkd", "optional": True, "addresses": [str(rail.address)], "routes": rail.routes}
+        body = {"renderer": "networkd", "optional": optional, "addresses": [str(rail.address)], "routes": rail.routes}
         network = {"version": 2, "ethernets": {rail.interface: {**body, "routing-policy": [rule]}}}
         return NOTICE + json.dumps({"network": network}, indent=2) + "\n"
 
