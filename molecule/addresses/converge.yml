@@ -1,5 +1,3 @@
 ---
 - name: Converge
-  hosts: all
-  gather_facts: false
-  roles: [addresses]
+  ansible.builtin.import_playbook: ../../playbooks/hosts.yml

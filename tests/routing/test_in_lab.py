@@ -15,6 +15,7 @@ from fabricops.lab.switches.emulator import SECRET
 from fabricops.model.hostlist import expand
 from tests.support.cli import fabricops
 from tests.support.lab import faulted, running_lab, wait_for
+from tests.support.sites import REPOSITORY
 
 pytestmark = [pytest.mark.slow, pytest.mark.lab, pytest.mark.timeout(1800)]
 
@@ -134,3 +135,21 @@ def test_a_wrong_address_undoes_itself_and_no_login_drops(lab):
     ] * 2
     wait_for("the earlier addresses", lambda: {node: network_of(lab, node) for node in ONE_OF_EACH} == before, 30)
     assert silent_pairs(lab) == set()
+
+
+def test_the_role_in_check_mode_tells_the_truth_and_changes_nothing(lab, tmp_path):
+    assert fabricops("render", "--site", lab.folder, "--output", tmp_path).status == 0
+    (tmp_path / "hosts.yml").write_text((lab.folder / "hosts.yml").read_text())
+
+    def changed(*options):
+        play = [REPOSITORY / "playbooks/hosts.yml", "--tags=addresses", "--limit=gpu001,gpu002", *options]
+        argv = ["ansible-playbook", "-i", tmp_path / "hosts.yml", *play]
+        done = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return re.findall(r"(gpu\d+)\s+: ok=\d+\s+changed=1", done.stdout)
+
+    file = lab.path("gpu001", "/etc/netplan/90-fabricops-rail0.yaml")
+    file.unlink()
+    assert (changed("--check"), file.exists()) == (["gpu001"], False)
+    assert (changed(), file.exists()) == (["gpu001"], True)
+    assert changed("--check") == []
