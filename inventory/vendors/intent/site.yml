@@ -28,17 +28,17 @@ node_types:
       storage1: {pci: "0000:5e:00.1", fabric: ethernet, rate_gbps: 200}
     bonds:
       bond0: {members: [storage0, storage1]}
-  mi300x-pollara:                   # its NICs are chosen by their interfaces
+  mi300x-pollara:
     lab_model: mi300x-pollara
     gpus: 4
     gpudirect: dmabuf
     firmware:
       boards: {"1dd8:1002": {version: "1.117.1-a-63"}}
     nics:
-      rail0: {interface: benic1p1, fabric: ethernet, rail: 0, subnet: "198.18.0.0/24"}
-      rail1: {interface: benic2p1, fabric: ethernet, rail: 1, subnet: "198.18.1.0/24"}
-      rail2: {interface: benic3p1, fabric: ethernet, rail: 2, subnet: "198.18.2.0/24"}
-      rail3: {interface: benic4p1, fabric: ethernet, rail: 3, subnet: "198.18.3.0/24"}
+      rail0: {pci: "0000:18:00.0", fabric: ethernet, rail: 0, subnet: "198.18.0.0/24"}
+      rail1: {pci: "0000:40:00.0", fabric: ethernet, rail: 1, subnet: "198.18.1.0/24"}
+      rail2: {pci: "0000:9a:00.0", fabric: ethernet, rail: 2, subnet: "198.18.2.0/24"}
+      rail3: {pci: "0000:c0:00.0", fabric: ethernet, rail: 3, subnet: "198.18.3.0/24"}
   cloud-vm:                         # InfiniBand virtual functions, each in a PCI domain of its own
     lab_model: cloud-vm
     platform: vm
