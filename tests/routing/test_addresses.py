@@ -5,9 +5,11 @@ import json
 
 import pytest
 
+from fabricops.engine.evaluate import evaluate
 from fabricops.engine.judge import judge
 from fabricops.engine.plan import plan
 from fabricops.engine.scope import select
+from fabricops.hosts.ip.checks import address_duplicate
 from fabricops.hosts.rails.adaptive_checks import nic_adaptive_routing
 from fabricops.hosts.rails.adaptive_reads import SETTING
 from fabricops.hosts.rails.checks import address_planned
@@ -170,3 +172,12 @@ def test_adaptive_routing_needs_its_half_on_the_nic(hosts):
     ]
     record["commands"][key] = [1, "", "-E- Failed to open the device"]
     assert [each[0] for each in said(site, records, nic_adaptive_routing)] == ["unknown"]
+
+
+def test_many_holders_of_one_address_are_one_finding_that_lists_them_once(hosts):
+    site, records = hosts
+    records.update(n2=records["n1"], n3=records["n1"])
+    facts = facts_of(site, records)
+    said_of_rail = [outcome for target, outcome in evaluate(address_duplicate, facts, {}) if target.nic.name == "rail0"]
+    assert [len(each.explains.subjects) for each in said_of_rail] == [3, 0, 0]
+    assert [each[1] for each in said(site, records, address_duplicate)] == ["n1:rail0", "n1:rail1"]

@@ -26,6 +26,11 @@ class Prefix(NamedTuple):
         return not (value ^ other[0]) >> bits - length and bits == other[2]
 
     @property
+    def network(self) -> Prefix:
+        spare = self.bits - self.length
+        return self._replace(value=self.value >> spare << spare)
+
+    @property
     def link_local(self) -> bool:
         start, shift = _LINK_LOCAL[self.bits]
         return self.value >> shift == start

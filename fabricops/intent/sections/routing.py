@@ -35,11 +35,6 @@ def build_routing(source: Source, name: str, nodes: Mapping[str, Node]) -> dict[
     }
 
 
-def _network(address: Prefix) -> Prefix:
-    spare = address.bits - address.length
-    return address._replace(value=address.value >> spare << spare)
-
-
 def _is_usable(address: Prefix) -> bool:
     size = 1 << address.bits - address.length
     return size <= 2 or 0 < address.value % size < size - (address.bits == 32)
@@ -85,14 +80,14 @@ def _among(addresses: Mapping[End, Address], nodes: Mapping[str, Node]) -> Itera
         own = parse_prefix(addresses[end].address)
         if (other := holders.setdefault((nic.vrf or "", own.value), end)) != end:
             yield end, f"which {other} has too", "give each NIC an address of its own"
-        networks.setdefault((nic.vrf or "", _network(own)), end)
-        rails[nic.name if nic.rail is None else nic.rail].setdefault(_network(own), end)
+        networks.setdefault((nic.vrf or "", own.network), end)
+        rails[nic.name if nic.rail is None else nic.rail].setdefault(own.network, end)
     for end, nic in nics.items():
         gateway, rail = addresses[end].gateway, rails[nic.name if nic.rail is None else nic.rail]
         if gateway and (owner := holders.get((nic.vrf or "", parse_prefix(gateway).value), end)) != end:
             yield end, f"whose gateway {gateway} is the address of {owner}", "leave the gateway's address free"
         if not gateway and nic.rail is not None and len(rail) > 1:
-            own = _network(parse_prefix(addresses[end].address))
+            own = parse_prefix(addresses[end].address).network
             far = next(other for network, other in rail.items() if network != own)
             yield end, f"and no gateway, so it cannot reach {far} on its rail", "add `gateway`"
     widest: tuple[str, Prefix] | None = None

@@ -47,8 +47,8 @@ def address_gateway(target: SwitchTarget) -> Iterator[Outcome]:
         at_port = {"subject": target.subject_at(port.port), "affects": (nic.device,)}
         if above:
             yield _against(target, nic, port, address, above)._replace(affects=(nic.device,))
-        elif vlans[nic] and address and (vlan := usual.get(_network(address))) is not None:
-            expected, observed = f"VLAN {vlan}, as for the others of {_network(address)}", f"VLAN {min(vlans[nic])}"
+        elif vlans[nic] and address and (vlan := usual.get(address.network)) is not None:
+            expected, observed = f"VLAN {vlan}, as for the others of {address.network}", f"VLAN {min(vlans[nic])}"
             fits = vlan in vlans[nic]
             yield (
                 passed(f"VLAN {vlan}", **at_port) if fits else failed(expected, observed, "correct its VLAN", **at_port)
@@ -63,17 +63,12 @@ def _should_route(target: SwitchTarget, setup: Setup, port: str) -> bool:
     return routes and not setup.peers_on(port) and not target.lacks(port)
 
 
-def _network(address: Prefix) -> Prefix:
-    spare = address.bits - address.length
-    return address._replace(value=address.value >> spare << spare)
-
-
 def _usual_vlans(addresses: dict[End, Prefix | None], vlans: dict[End, Collection[int]]) -> dict[Prefix, int]:
     """For each network of the hosts, the VLAN that most of its access ports are in."""
     seen: dict[Prefix, Counter[int]] = defaultdict(Counter)
     for nic, address in addresses.items():
         if address and len(vlans[nic]) == 1:
-            seen[_network(address)].update(vlans[nic])
+            seen[address.network].update(vlans[nic])
     return {network: counts.most_common(1)[0][0] for network, counts in seen.items()}
 
 
@@ -90,7 +85,7 @@ def _against(target: SwitchTarget, nic: End, port: End, address: Prefix | None, 
     planned = target.fabric.addresses.get(nic)
     own = [each for each in interface.addresses if each.bits == address.bits] or list(interface.addresses)
     has = f"{port if interface.vlan is None else f'{port.device}:{interface.name}'} has {own[0]}"
-    fits = any(_network(each) == _network(address) for each in own) and all(each.value != address.value for each in own)
+    fits = any(each.network == address.network for each in own) and all(each.value != address.value for each in own)
     gateway = _gateway(target, nic)
     if fits and (gateway is None or gateway.link_local or any(each.value == gateway.value for each in own)):
         return passed(address, subject=on_host)
@@ -98,7 +93,7 @@ def _against(target: SwitchTarget, nic: End, port: End, address: Prefix | None, 
     as_planned = as_planned and planned and (not fits or (gateway and gateway.address) == planned.gateway)
     subject, whose = (at_port, port) if as_planned else (on_host, nic)
     if not fits:
-        expected, observed = f"a free address in {_network(own[0])}", f"{nic} has {address}"
+        expected, observed = f"a free address in {own[0].network}", f"{nic} has {address}"
         return failed(expected, observed, f"correct the address of {whose}", subject=subject, evidence=has)
     # In a VLAN, the gateway may be another switch.
     verdict = failed if interface.vlan is None else warned
