@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
-
-from testinfra.host import Host
+from typing import TYPE_CHECKING, Any
 
 from fabricops.collect.script import probe_script
 from fabricops.collect.snapshot import collect
@@ -17,9 +15,12 @@ from fabricops.engine.judge import judge
 from fabricops.model.check import Check
 from fabricops.model.evidence import Output, Unreadable
 from fabricops.model.facts import Facts
-from fabricops.model.finding import Finding
+from fabricops.model.finding import Finding, Status
 from fabricops.model.scope import DRIFT
 from fabricops.verify.request import Request
+
+if TYPE_CHECKING:
+    from testinfra.host import Host
 
 _HOSTS_AT_ONCE = 32
 # Checks that no area of `apply` mends, with the area whose work they confirm.
@@ -40,6 +41,13 @@ def shared_checks(only: Collection[str] = ()) -> list[Check]:
         if check.id == "device.reachable"
         or ((check.area or check.id in _ALSO) and (not only or (check.area or _ALSO[check.id]) in only))
     ]
+
+
+def spoken_for(findings: Iterable[Finding]) -> set[str]:
+    """The shared checks of every area in which one of these findings was raised. It may have others folded into it."""
+    areas = {check.id: check.area or _ALSO.get(check.id) for check in shared_checks()}
+    raised = {areas[each.check] for each in findings if each.status not in (Status.PASS, Status.SKIPPED)}
+    return {check for check, area in areas.items() if area and area in raised}
 
 
 def live_findings(request: Request, host_named: Callable[[str], Host]) -> Sequence[Finding]:

@@ -16,6 +16,7 @@ from fabricops.model.inventory import Inventory
 from fabricops.model.scope import Scope
 from fabricops.model.site import Site
 from fabricops.model.snapshot import Snapshot
+from fabricops.verify.catalogue import spoken_for
 from fabricops.verify.run import run_suite
 
 _QUIET = (Status.PASS, Status.SKIPPED)
@@ -28,9 +29,9 @@ def verify(
     now = time.time()
     verdicts = run_suite(site, inventory, scope, only, timeout_s, shared=shared)
     checks = (Check(name, lambda facts: (), lambda: None, ()) for name in {each.check for each in verdicts.tests})
-    # A test under a check's id is a second opinion on a pass. Where the check itself has spoken up, its word stands.
+    # A test under a check's id is a second opinion on a pass. Where the checks have spoken up, their word stands.
     left_out = {check.id for check in checks if settings_of(site, check) is None}
-    left_out |= {each.check for each in verdicts.shared if each.status not in _QUIET}
+    left_out |= spoken_for(verdicts.shared)
     unique: dict[tuple[str, str, str], Finding] = {}
     for finding in sorted(map(_unreached, verdicts.tests), key=lambda finding: -SEVERITY[finding.status]):
         if finding.check not in left_out:
