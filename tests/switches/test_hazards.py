@@ -239,4 +239,5 @@ def test_drift_plan_and_the_path_all_say_so(tmp_path, source, status):
 
 def test_a_terminals_colours_hide_no_line():
     text = healthy("eos", "lossless")[1]
-    assert "qos rewrite dscp" in read_configuration(f"\x1b[31mqos rewrite dscp\x1b[0m\n{text}").text
+    saved = read_configuration(f"\x1b[31mqos rewrite dscp\x1b[0m\n{text}")
+    assert "qos rewrite dscp" in json.dumps(saved.record(0))
