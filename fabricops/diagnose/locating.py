@@ -16,7 +16,7 @@ _COINCIDENCE = 0.02
 # Nor is one named from the history alone, unless the odds are below this that its trouble had nothing to do with it.
 _UNRELATED = 0.05
 _CERTAIN = 0.999
-_QUIET_HOUR, _FEWEST_CABLES = 0.1, 100
+_QUIET_HOUR, _BURST, _FEWEST_CABLES = 0.3, 4, 100
 _NICS_FOR_A_SWITCH = 3
 _MOST_CONNECTIONS = 300
 _MEND_CABLE = "reseat or replace that cable; `fabricops history {}` shows its past"
@@ -117,11 +117,12 @@ class Locator:
     def _by_chance(self, troubled: Sequence[Part], common: Mapping[Part, float], explained: int) -> float:
         """The odds that these had unrelated trouble, by how much of the rest of the site had some at that time.
 
-        A quiet hour still counts for a little, since it is no proof that there never is any.
+        A quiet hour still counts for a little, since it is no proof that there never is any. Trouble
+        elsewhere counts several times, since work in a hall disturbs many cables at once.
         """
         links = {cable.a if (cable := self._crossed.cable(end)) else end for end in self._trouble}
         cables = sum(len(fabric.cables) for fabric in self._site.fabrics.values())
-        rate = max(len(links) - explained, _QUIET_HOUR) / max(cables, _FEWEST_CABLES)
+        rate = (_QUIET_HOUR + _BURST * max(len(links) - explained, 0)) / max(cables, _FEWEST_CABLES)
         own = max(common.get(part, 0) for part in troubled)
         others = sum(chance for part, chance in common.items() if isinstance(part, End) and part not in troubled)
         return rate * others / own if own else 1

@@ -157,7 +157,10 @@ class Cluster:
         return Trial([prefix + line for line in lines], faulty, troubled, decidable)
 
     def _singles_out(self, faulty, failed, troubled, went_down, names_nics, version):
-        """No other cable can be on all the failed connections; or it alone in the site had trouble in that hour."""
+        """No other cable can be on all the failed connections.
+
+        Or at most a tenth of the site's can, and it alone in the site had trouble in that hour.
+        """
         if went_down:
             suspects = {faulty} if version >= 20 else {c for c in self.fabric.cables if c.a.device == faulty.a.device}
         else:
@@ -166,4 +169,5 @@ class Cluster:
                 rails = [a.port] if names_nics else [f"rail{rail}" for rail in range(8)]
                 possible.append(set().union(*(self.path(End(a.device, r), End(b.device, r), list) for r in rails)))
             suspects = set.intersection(*possible)
-        return suspects == {faulty} or (faulty in suspects and troubled == {faulty.b})
+        narrowed = faulty in suspects and len(suspects) <= len(self.fabric.cables) / 10
+        return suspects == {faulty} or (narrowed and troubled == {faulty.b})
