@@ -87,18 +87,18 @@ def sender_for(facts: Facts, host: NodeTarget, address: Prefix, interface: Inter
     return Sender(rules, tables, address, interface.name, vrf_table)
 
 
-def _rail_mates(facts: Facts) -> dict[tuple[str, int | None], list[Addressed]]:
-    """The first and the last NIC of each rail, which are likely to be on different leaves."""
-    mates: dict[tuple[str, int | None], list[Addressed]] = defaultdict(list)
+def _rail_mates(facts: Facts) -> dict[tuple[str, int | None, int], list[Addressed]]:
+    """The first and the last NIC of each rail and plane, which are likely to be on different leaves."""
+    mates: dict[tuple[str, int | None, int], list[Addressed]] = defaultdict(list)
     for target, addressed in facts.memo(addressed_nics).items():
-        mates[target.nic.fabric, target.nic.rail][1:] = [addressed]
+        mates[target.nic.fabric, target.nic.rail, target.nic.plane][1:] = [addressed]
     return mates
 
 
 def peers_of(facts: Facts, target: NicTarget) -> list[Prefix]:
     """Addresses on a NIC's rail: those of other nodes, or else the neighbour of its own."""
     own = facts.memo(addressed_nics)[target].address
-    mates = facts.memo(_rail_mates)[target.nic.fabric, target.nic.rail]
+    mates = facts.memo(_rail_mates)[target.nic.fabric, target.nic.rail, target.nic.plane]
     peers = [each.address for each in mates if each.address.value != own.value and each.address.bits == own.bits]
     return peers or ([own._replace(value=own.value ^ 1)] if own.length < own.bits else [])
 
@@ -107,7 +107,7 @@ def gateway_of(facts: Facts, target: NicTarget) -> str | None:
     """By which a NIC reaches others of its fabric outside its own network: those of its rail, or else of another."""
     sender, address = facts.memo(sender_of, target), facts.memo(addressed_nics)[target].address
     rails = facts.memo(_rail_mates)
-    others = (each.address for (fabric, _), mates in rails.items() if fabric == target.nic.fabric for each in mates)
+    others = (each.address for (fabric, *_), mates in rails.items() if fabric == target.nic.fabric for each in mates)
     for peers in (facts.memo(peers_of, target), others):
         for peer in peers:
             route = sender.route(peer, bound=True) if peer.bits == address.bits and not address.covers(peer) else None

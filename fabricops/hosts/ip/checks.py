@@ -154,7 +154,7 @@ def _crossings(facts: Facts, host: NodeTarget) -> dict[tuple[str, str], bool]:
     for target, address, _ in rails:
         route, nic = facts.memo(sender_of, target).route, target.nic
         for other, peer in peers:
-            if other is not nic and other.fabric == nic.fabric and not address.covers(peer):
+            if other is not nic and (other.fabric, other.plane) == (nic.fabric, nic.plane) and not address.covers(peer):
                 found[nic.name, other.name] = route(peer, bound=True) is not None
     return found
 

@@ -211,5 +211,6 @@ ROWS = (
     Row("fabric-manager-dead", "gpu.fabric-manager", site=BLACKWELL),
     Row("data-direct-acs-default", "host.acs", site=BLACKWELL),
     Row("gpu-inner-link-narrow", "gpu.pcie", site=BLACKWELL),
+    Row("amd-gpudirect-missing", "gpu.direct", site="vendors"),
     Row("gpu-xid", "host.kernel-log", status=Status.WARN, purpose=DRIFT, site=MIXED),
 )

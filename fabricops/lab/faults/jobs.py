@@ -287,6 +287,7 @@ ROWS = (
     _row("job-stale-tuning", "job.tuning", Status.WARN),
     _row("job-settings-differ", "job.alike", Status.WARN),
     _row("job-ucx-in-lossy-class", "job.other-libraries", Status.WARN),
+    Row("rccl-without-dmabuf", "job.gpudirect", status=Status.WARN, job=True, site="vendors"),
     _row("job-few-open-files", "job.open-files", Status.WARN),
     _row("provider-missing-in-container", "job.verbs"),
 )

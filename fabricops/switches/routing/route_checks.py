@@ -196,7 +196,7 @@ def path_vrf(target: FabricTarget) -> Iterator[Outcome]:
     rails = defaultdict(list)
     for index, each in enumerate(forwarding.endpoints):
         if (nic := site.nic(each.nic)) and nic.rail is not None and (for_a_job or nic.vrf is None):
-            rails[nic.rail].append((1 << index, each))
+            rails[f"{nic.rail}, plane {nic.plane}" if nic.plane else str(nic.rail)].append((1 << index, each))
 
     def reaches(table: TableName, nic: int) -> bool:
         return table in forwarding.tables and bool(
