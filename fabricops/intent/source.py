@@ -34,6 +34,7 @@ class Source:
         self.places: dict[KeyPath, tuple[str, int]] = {}
         self.errors: list[Problem] = []
         self.warnings: list[Problem] = []
+        self.unsound: list[Problem] = []
         self.damaged: set[KeyPath] = set()
         self.partial = False
         self.incomplete = False
@@ -59,6 +60,10 @@ class Source:
 
     def warn(self, path: KeyPath, message: str, suggestion: str) -> None:
         self.warnings.append(self.problem(path, message, suggestion))
+
+    def disapprove(self, path: KeyPath, message: str, suggestion: str) -> None:
+        """An error to `validate` alone. An earlier release took such intent, so every other command still does."""
+        self.unsound.append(self.problem(path, message, suggestion))
 
     def unknown(self, path: KeyPath, kind: str, name: str, choices: Iterable[str]) -> None:
         """Report a name that refers to nothing."""

@@ -42,4 +42,8 @@ def validate(workspace: Workspace) -> Site:
             fix = "add it to the inventory under the same name, or give it `state: absent`"
             source.error(path, f"{compress(names)} is missing from the inventory", fix)
 
-    return load_site(workspace.folder, [check_settings, in_inventory] if sources else [check_settings])
+    return load_site(workspace.folder, [check_settings, _strictly, *([in_inventory] if sources else [])])
+
+
+def _strictly(site: Site, source: Source) -> None:
+    source.errors += source.unsound

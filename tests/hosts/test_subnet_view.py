@@ -1,9 +1,13 @@
 """What one node can see of its subnet, and intent from which such a subnet would follow."""
 
+from pathlib import Path
+
 import pytest
 
 from fabricops.hosts.subnet.reads import NEIGHBOUR_LIMITS, NEIGHBOUR_STATISTICS
 from fabricops.model.errors import IntentError
+from fabricops.workflows.validate import validate
+from fabricops.workflows.workspace import Workspace
 from tests.support.hosts import with_entry
 from tests.support.servers import NODE, Server, rails, raised
 
@@ -126,8 +130,9 @@ def with_group(folder, code, **more):
 
 def test_an_ipoib_group_that_is_faster_than_its_ports(tmp_path):
     assert with_group(tmp_path, 16).warnings == ()
+    still_opens = with_group(tmp_path, 21)
     with pytest.raises(IntentError, match=r"(?s)flags\.rate.*400 Gb/s, so no port.*`rate: 16`"):
-        with_group(tmp_path, 21)
+        validate(Workspace(Path(still_opens.folder)))
     nics = rails(2)
     nics["rail1"]["rate_gbps"] = 56
     [warning] = with_group(tmp_path, 16, nics=nics).warnings

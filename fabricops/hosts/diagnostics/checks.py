@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from fabricops.hosts.diagnostics import reads as read
 from fabricops.hosts.diagnostics.optics import LinkReport, parse_link_report
 from fabricops.hosts.nics.targets import NicTarget, each_nic, nics_by_node
+from fabricops.hosts.releases import never_read
 from fabricops.model.check import check
 from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.facts import Facts, NodeTarget, each_node
@@ -41,7 +42,7 @@ def _each_node(facts: Facts) -> list[NodeTarget]:
 
 
 def _require_reading(evidence: Evidence) -> None:
-    if " ".join(read.KERNEL_LOG) not in evidence.record["commands"] and "cut_short" not in evidence.record:
+    if never_read(evidence, "commands", " ".join(read.KERNEL_LOG)):
         raise Inapplicable("this is the snapshot of a pre-flight, which does not read it")
 
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from fabricops.hosts.nics.locate import INTERFACES, PCI_DEVICES
 from fabricops.hosts.nics.reads import DEVICE_NODES, DRIVER_TAINT, VENDOR_STACK
 from fabricops.hosts.nics.targets import NicTarget, each_nic, nics_by_node
+from fabricops.hosts.releases import require_read
 from fabricops.hosts.vendors.table import OMNI_PATH, vendor_of
 from fabricops.model.check import check
-from fabricops.model.evidence import Inapplicable, Unreadable
+from fabricops.model.evidence import Unreadable
 from fabricops.model.facts import NodeTarget, each_node
 from fabricops.model.finding import Explains, Outcome, expect, failed, passed, warned
 
@@ -56,8 +57,7 @@ def host_devices(host: NodeTarget) -> Outcome | None:
     cards = [target for target in nics if target.fabric.kind != "efa" and target.at.pci]
     if not cards:
         return None
-    if DEVICE_NODES not in evidence.record["listings"] and "cut_short" not in evidence.record:
-        raise Inapplicable("the release that made this snapshot did not read them")
+    require_read(evidence, "listings", DEVICE_NODES)
     nodes = evidence.maybe_listing(DEVICE_NODES) or []
     missing = {} if "rdma_cm" in nodes else {"rdma_cm": "rdma_ucm"}
     for target in (target for target in cards if target.fabric.kind == "infiniband" and not _is_omni_path(target)):

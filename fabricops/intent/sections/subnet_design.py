@@ -37,7 +37,7 @@ def _check_group_rates(site: Site, source: Source, fabric: Fabric) -> None:
             fix = f"write `rate: {fitting}` for {gbps:g} Gb/s, or leave it out"
             said = f"is the code of {_RATE_CODES[code]:g} Gb/s, so"
             if len(slower) == len(ends):
-                source.error(path, f"{said} no port is fast enough to join the IPoIB group", fix)
+                source.disapprove(path, f"{said} no port is fast enough to join the IPoIB group", fix)
             else:
                 source.warn(path, f"{said} {compress({end.device for end in slower})} cannot join the IPoIB group", fix)
 
