@@ -62,6 +62,12 @@ def add_ethernet(
     # A host that sends no LLDP has the NICs that its like have.
     slots = {linked[end].slot for end in members}
     members |= {end for end, port in linked.items() if port.slot in slots}
+    if left_out := linked.keys() - members:
+        nics, nodes = compress({end.port for end in left_out}), compress({end.device for end in left_out})
+        survey.remarks.append(
+            f"{nics} of {nodes} has an Ethernet link, but seems to serve another network than the jobs', so intent"
+            " leaves it out and nothing checks it: add it to its node type if it matters"
+        )
     if not members and not states:
         return members
     fabric.seen, fabric.chips = cables, set(fabric.switches)

@@ -97,7 +97,8 @@ Only = Annotated[
     typer.Option(
         "--only",
         metavar="AREA",
-        help="Only these areas: driver, firmware, roce, node-check, subnet-manager, switch-qos, links.",
+        help="Only these areas: driver, firmware, roce, addresses, node-check, subnet-manager, switch-qos,"
+        " load-balancing, links.",
     ),
 ]
 Prune = Annotated[bool, typer.Option("--prune", help="Also remove what intent does not declare.")]

@@ -11,6 +11,7 @@ from typing import Any
 from fabricops.intent.sheet_cells import read_tables
 from fabricops.intent.source import KeyPath, Source
 from fabricops.model.errors import InputError
+from fabricops.model.hostnames import HostNames
 from fabricops.model.limits import INTENT_FILE_BYTES
 from fabricops.model.sections.cabling import End
 from fabricops.model.sections.nodes import Node
@@ -106,7 +107,7 @@ def _sheet(source: Source, rule: Mapping[str, Any], nodes: Mapping[str, Node]) -
     if extra := sorted(rule.keys() - {"file", "gateway", "managed"}):
         raise InputError(f"has both `file` and `{extra[0]}`")
     data = read_bytes(source.folder / "intent" / rule["file"], INTENT_FILE_BYTES)
-    spelling, count = {name.lower(): name for name in nodes}, 0
+    spelling, count = HostNames(nodes), 0
     for table in read_tables(data, rule["file"], _likeness):
         columns: list[str | None] = []
         for line, cells in table.rows:
@@ -121,7 +122,7 @@ def _sheet(source: Source, rule: Mapping[str, Any], nodes: Mapping[str, Node]) -
                         raise InputError(f"it has no {empty[0]}")
                     if table.open_ended and line == table.rows[-1][0] and len(cells) < len(columns):
                         raise InputError("it ends in the middle of a row, as if cut short")
-                    node = row["node"] if row["node"] in nodes else spelling.get(row["node"].lower(), row["node"])
+                    node = spelling.find(row["node"]) or row["node"]
                     nics = {name.lower(): name for name in nodes[node].type.nics} if node in nodes else {}
                     address, gateway = _interface(row["address"]), row.get("gateway", "").lower() or rule.get("gateway")
                     _gateway(address, gateway)

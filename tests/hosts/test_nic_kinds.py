@@ -172,7 +172,8 @@ def lab():
     ],
 )
 def test_each_example_imports_to_a_clean_preflight_that_names_a_broken_part_alone(lab, node, faults, tmp_path):
-    assert fabricops("import", "--site", tmp_path, "-i", lab.folder / "hosts.yml", "--nodes", node).status == 0
+    drafted = fabricops("import", "--site", tmp_path, "-i", lab.folder / "hosts.yml", "--nodes", node)
+    assert (drafted.status, "leaves it out" in " ".join(drafted.stdout.split())) == (0, node == "thor1")
     site = load_site(tmp_path)
     [name] = (nic.name for nic in site.nodes[node].type.nics.values() if nic.rail == 1)
 

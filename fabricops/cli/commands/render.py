@@ -22,4 +22,4 @@ def command(
     from fabricops.workflows.render import inventory_names, render_site
 
     files = render_site(workspace.site, into, inventory_names(workspace))
-    output.result({"files": files}, f"Wrote {len(files)} files into {into}.")
+    output.result({"files": files}, f"Wrote {len(files)} files into {into.resolve()}")

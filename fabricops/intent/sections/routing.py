@@ -57,7 +57,8 @@ def _of_each(addresses: Mapping[End, Address], nodes: Mapping[str, Node]) -> Ite
         if nic.subnet and (subnet := _subnet(nic.subnet)):
             length = nic.prefix_length or subnet.length
             if not subnet.covers(own) or own.length != length:
-                yield end, f"which is no /{length} in its `subnet` {nic.subnet}", "correct one of the two"
+                fix = f"give the NIC `prefix_length: {own.length}`" if subnet.covers(own) else "correct one of the two"
+                yield end, f"which is no /{length} in its `subnet` {nic.subnet}", fix
         if planned.managed and any(end.port in members for members in kind.bonds.values()):
             yield end, "but it is in a bond", "bonds are not configured: give the rule `managed: false`"
 
