@@ -88,7 +88,11 @@ def plan_text(
     summary += f", {len(plan.unknown):,} unknown" if plan.unknown else ""
     summary += f", {len(by_hand):,} to be done by hand" if by_hand else ""
     idle = " --assume-idle" * any(node in unscheduled for node in disrupted(plan.changes)) if unscheduled else ""
-    advice = f" To make them all, give `apply` --allow {risky[0]}{idle}." if risky and with_advice else ""
+    advice = (
+        f" To make {'the others' if plan.withheld else 'them all'}, give `apply` --allow {risky[0]}{idle}."
+        if risky and with_advice
+        else ""
+    )
     return "\n".join([*lines, f"Plan: {summary}.{advice}"]).lstrip("\n")
 
 

@@ -90,7 +90,11 @@ CAUSES = {
         "load nvidia-peermem, or use a driver with DMA-BUF and an NCCL that recognises it",
         "nvidia-peermem",
     ),
-    "no-error": Cause(UNDECIDED, "the log shows no fault, and too little to call the run healthy", MORE_LOGGING),
+    "no-error": Cause(
+        UNDECIDED,
+        "the log shows no fault, and too little to call the run healthy",
+        f"if it was slow, run `fabricops bench pairs` on its nodes; if it failed, {MORE_LOGGING}",
+    ),
     "none": Cause(HEALTHY, "the job started its communication, and the log shows no fault", "nothing"),
 }
 RANK = {name: number for number, name in enumerate(CAUSES)}

@@ -79,13 +79,14 @@ def out_of_service_disabled(target: _Port, *, watch_s: float = 60) -> Iterator[C
     later = running
     if target.fabric.kind == "roce" and (startup := switch_state(facts, port.device).startup):
         later = DISABLED if startup.platform.shutdown.holds(startup.tree, port.port) else ENABLED
+    harm = facts.memo(refusals, target.fabric.name).get(port) if cuts else None
     yield Comparison(
         SETTING,
         intended,
         running,
         later,
         impact,
-        blocked=facts.memo(refusals, target.fabric.name).get(port) if cuts else None,
+        blocked=harm and f"{harm}: mend another link first, or remove this one from `out_of_service`",
         detail=reason or "it has left `out_of_service`, and is disabled again if it is still bad",
         explains=symptoms if running == DISABLED != intended else None,
     )

@@ -82,7 +82,7 @@ class Applied(NamedTuple):
         run, report = self.run, self.report
         lines = withheld_lines(self.withheld, colour)
         lines += text.finding_lines((*self.plan.unknown, *(report.findings if report else ())), colour)
-        lines += [f"verify: {wording.tally(report)}"] if report else []
+        lines += [f"verify: {wording.tally(report)}"] if report and any(report.counts.values()) else []
         lines += [wording.printable(f"The run stopped: {run.error}")] if run and run.error else []
         lines += aftermath_lines(run, colour) if run and run.ended != DONE else []
         if self.held:

@@ -28,6 +28,7 @@ from fabricops.workflows.workspace import Workspace
 
 # Beside the cables: the cards and switches that need hands.
 _AT_A_DEVICE = ("nic.present", "nic.health", "pcie.link", "pcie.errors", "switch.present", "switch.alive")
+_STILL_UP = "`apply` has not disabled it, so it may still carry traffic: do not pull it yet"
 _TRIED = (offences.REPAIR, offences.SERVICE, "card", "cable")
 _COLUMNS = "device, port, name, status, since, expected, observed, evidence, fix, nodes"
 
@@ -43,6 +44,9 @@ def repair_list(workspace: Workspace) -> dict[str, Any]:
             if row["name"] in AT_A_CABLE or row["name"] in _AT_A_DEVICE:
                 found[link_of(site, End(row["device"], row["port"]))].append(row)
         reasons = {link_of(site, end): reason for end, reason in site.out_of_service.items()}
+        disabled = {link_of(site, end) for end in offences.past_before(db, 0).disabled}
+        reasons = dict.fromkeys(disabled, "no longer listed, but not back yet") | reasons
+        reasons |= {link: f"{reasons[link]} ({_STILL_UP})" for link in reasons.keys() - disabled}
         repairs = [_repair(db, site, link, found[link], reasons.get(link)) for link in {*found, *reasons}]
         [newest] = db.execute("SELECT MAX(time) FROM runs").fetchone()
     repairs.sort(key=lambda each: (-SEVERITY[Status(each["status"])], -each["nodes"], natural_key(each["subject"])))

@@ -257,5 +257,7 @@ def test_a_real_fabric_loses_no_node_for_its_missing_uplinks(corpus, tmp_path):
     missing = [each for each in report.findings if each.check == "cable.peer" and each.observed == "no link"]
     assert (len(missing), {each.status for each in missing}) == (26, {"warn"})
     on_hosts = {node for each in report.findings if each.subject.device in each.affects for node in each.affects}
-    assert listed(report, "unfit") <= on_hosts
+    [without_a_rail] = (each.affects for each in report.findings if each.observed == "declared absent")
+    assert len(without_a_rail) == 10
+    assert listed(report, "unfit") == on_hosts | without_a_rail
     assert listed(report, "degraded")

@@ -73,7 +73,7 @@ def test_the_readmes_commands_for_an_own_cluster_run_as_printed(wheel, tmp_path)
     [commands] = re.findall(r"```sh\n(fabricops import [^\n]* -i .*?)```", (REPOSITORY / "README.md").read_text(), re.S)
     with running_lab("infiniband", "full") as lab:
         consent = ("--yes", "--allow", "disruptive", "--assume-idle")
-        run(wheel / "fabricops", "apply", "--site", lab.folder, "--only", "subnet-manager", *consent, cwd=tmp_path)
+        run(wheel / "fabricops", "apply", "--site", lab.folder, *consent, cwd=tmp_path)
         listed = json.loads(run(wheel / "ansible-inventory", "-i", "hosts.yml", "--list", cwd=lab.folder))
         hosts = (
             " ".join([name, *(f"{key}={shlex.quote(str(value))}" for key, value in variables.items())])

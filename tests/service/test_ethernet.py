@@ -70,11 +70,14 @@ def test_an_uplink_goes_out_and_comes_back_only_once_it_is_mended():
         applied = apply("leaf01:swp33", "leaf01:swp34", "leaf02:Ethernet33/1")
         assert [each["subject"] for each in applied.json["changes"]] == ["leaf01:swp33", "leaf02:Ethernet33/1"]
         assert "leaf01 with 50%" in applied.json["withheld"][0]["reason"]
+        listed = {each["subject"]: "do not pull" in each["out_of_service"] for each in run("repairs").json["repairs"]}
+        assert listed == {"leaf01:swp33": False, "leaf01:swp34": True, "leaf02:Ethernet33/1": False}
         assert apply("leaf01:swp33", "leaf02:Ethernet33/1").json["changes"] == []
         assert about_links(run("drift")) == []
         with faulted(lab, "link-speed-low", "leaf02:Ethernet33/1"):
             applied = apply()
             assert (applied.status, "still bad: expected 400 Gb/s" in applied.json["error"]) == (1, True)
+            assert [each["subject"] for each in run("repairs").json["repairs"]] == ["leaf02:Ethernet33/1"]
             assert about_links(run("drift")) == [("out-of-service.disabled", "leaf02:Ethernet33/1")]
         assert apply().status == 0
         assert about_links(run("drift")) == []

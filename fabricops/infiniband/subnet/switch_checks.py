@@ -43,6 +43,9 @@ def _absent_leaves(target: NamedTarget) -> Iterator[Outcome]:
     if not fabric.reserved_cables:
         return
     down = {nic.end for nic in target.facts.memo(nics_by_state, fabric.name).get("DOWN", ())}
+    if target.facts.snapshot.from_files:  # no host was read, but a capture lists every NIC that has a link
+        nodes = set(target.facts.scope.nodes)
+        down = {nic for nic, *_ in fabric.reserved_cables if nic.device in nodes and nic not in seen.link_at}
     stranded = defaultdict(list)
     for nic, port, *_ in fabric.reserved_cables:
         running = port.device in seen.chips or seen.guids.get(port.device) in seen.discovery.switches
