@@ -141,7 +141,8 @@ class SnapshotStore:
             [blob] = db.execute("SELECT record FROM readings WHERE id = ?", (held[name][0],)).fetchone()
             records[name] = json.loads(zlib.decompress(blob))
         read_at = {name: held[name][1] for name in records}
-        return Snapshot(max(read_at.values()), records, read_at) if records else None
+        times = set(read_at.values())
+        return Snapshot(max(times), records, read_at if len(times) > 1 else {}) if records else None
 
 
 def _is_damage(error: Exception) -> bool:
