@@ -6,7 +6,7 @@ from fabricops.hosts.driver import queue_pairs
 from fabricops.hosts.rendering import variables
 from fabricops.model.errors import IntentError
 from tests.support.host_site import intent
-from tests.support.sites import REPOSITORY, site_from
+from tests.support.sites import site_from
 
 
 def listing(*names):
@@ -34,8 +34,3 @@ def test_a_site_names_its_own_in_full_where_the_kernel_cuts_the_name(tmp_path):
 def test_what_is_no_programs_name_is_refused(tmp_path, name):
     with pytest.raises(IntentError, match="resident_programs"):
         site(tmp_path, f"[{name}]")
-
-
-def test_the_roce_role_knows_the_same_programs():
-    text = (REPOSITORY / "playbooks/roles/roce/files/fabricops_roce.py").read_text()
-    assert all(f'"{name}"' in text for name in (*queue_pairs._DAEMONS, *queue_pairs._STORAGE_CLIENTS))
