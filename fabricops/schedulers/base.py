@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Mapping
 from enum import Enum
-from typing import IO
+from typing import IO, NamedTuple
 
 from fabricops.model.failures import DevicesFailed
 from fabricops.model.inventory import Inventory
@@ -33,6 +33,14 @@ class NodeState(Enum):
     OUTSIDE = "not known to a scheduler"
 
 
+class Job(NamedTuple):
+    """What keeps a node busy. `ends` is when its time limit runs out, if it has one and is running."""
+
+    name: str
+    owner: str
+    ends: float | None = None
+
+
 class Scheduler:
     """No scheduler. Without `knows_jobs`, a node counts as idle until a drain shows otherwise."""
 
@@ -44,6 +52,10 @@ class Scheduler:
 
     def look(self, nodes: Collection[str]) -> dict[str, NodeState]:
         return dict.fromkeys(nodes, NodeState.OUTSIDE)
+
+    def jobs(self, nodes: Collection[str]) -> list[Job]:
+        """The jobs on these nodes, to tell the user what a run waits for. Nothing is decided by them."""
+        return []
 
     def drain(self, nodes: Collection[str], run_id: str, claim: Callable[[Claims], None]) -> None:
         """Let no new job start on these nodes. `claim` is told, beforehand, of the drains that will be ours."""
@@ -69,6 +81,15 @@ class SlurmScheduler(Scheduler):
         # States first: once a node is seen drained, no job can start that the second question would miss.
         known, occupied = self._slurm.nodes(), self._slurm.occupied()
         return {name: _standing(known.get(name), name in occupied) for name in nodes}
+
+    def jobs(self, nodes: Collection[str]) -> list[Job]:
+        rows = (line.split("|") for line in self._slurm.holding_jobs("%i|%u|%T|%e|%N").splitlines())
+        wanted = set(nodes)
+        return [
+            Job(f"job {job}", user, float(ends) if state == "RUNNING" and ends.isdecimal() else None)
+            for job, user, state, ends, hostlist in (row for row in rows if len(row) == 5)
+            if wanted.intersection(self._slurm.expand([hostlist]))
+        ]
 
     def drain(self, nodes: Collection[str], run_id: str, claim: Callable[[Claims], None]) -> None:
         known = self._slurm.nodes()

@@ -168,7 +168,8 @@ class Slurm:
 
     def holding_jobs(self, fields: str) -> str:
         """A line in squeue's format `fields` for each job that holds nodes, be it suspended or still ending."""
-        return self.run(["squeue", "--all", "--noheader", f"--states={_HOLDING_STATES}", f"--format={fields}"])
+        squeue = ["squeue", "--all", "--noheader", f"--states={_HOLDING_STATES}", f"--format={fields}"]
+        return self.run(squeue, epoch_times=True)
 
     def occupied(self) -> set[str]:
         """The nodes that some job holds."""

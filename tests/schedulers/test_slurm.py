@@ -6,7 +6,7 @@ import pytest
 
 from fabricops.bench.launchers import Placement, in_slurms_terms, srun
 from fabricops.model.errors import InputError
-from fabricops.schedulers.base import NodeState, SlurmScheduler
+from fabricops.schedulers.base import Job, NodeState, SlurmScheduler
 from fabricops.schedulers.slurm import Slurm, SlurmError, parse_nodes
 from tests.support.garbling import garbled_texts
 
@@ -19,7 +19,7 @@ class Recorded(Slurm):
         self.answers = {"scontrol": nodes, "squeue": "gpu001\ngpu002\n"}
         self.updates = []
 
-    def run(self, argv, timeout_s=None):
+    def run(self, argv, timeout_s=None, epoch_times=False):
         self.updates += [" ".join(argv[2:])] * (argv[1] == "update")
         return self.answers[argv[0]]
 
@@ -56,6 +56,16 @@ def test_a_node_that_was_set_down_keeps_its_reason_and_is_not_ours_to_resume():
         "nodename=gpu003 state=drain reason=bad DIMM",
         "nodename=gpu002 state=drain reason=fabricops apply 7",
     ]
+
+
+def test_only_a_running_job_with_a_time_limit_has_an_end():
+    slurm = Recorded()
+    slurm.answers["squeue"] = (
+        "7|ada|RUNNING|1798600000|gpu[001-002]\n8_2|bob|RUNNING|NONE|gpu002\n"
+        "9|cy|SUSPENDED|1798600000|gpu002\n10|di|RUNNING|1798600000|gpu003\n"
+    )
+    expected = [Job("job 7", "ada", 1798600000), Job("job 8_2", "bob"), Job("job 9", "cy")]
+    assert SlurmScheduler(slurm).jobs(["gpu002"]) == expected
 
 
 def test_a_job_id_is_only_a_number():
