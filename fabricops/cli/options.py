@@ -21,7 +21,8 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from fabricops.cli.output import Output, TerminalProgress, format_for
+from fabricops.cli.output import Output, format_for
+from fabricops.cli.progress import TerminalProgress
 from fabricops.model.errors import FabricopsError, InputError, did_you_mean
 from fabricops.workflows.workspace import Workspace
 
@@ -131,9 +132,9 @@ def takes(*groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]
             output = Output(**{name: values.pop(name) for name in _OF_OUTPUT if name in values})
             try:
                 output.formats()  # refused now, not after the devices have been read
-                with _vault_args(values) as vault_args:
+                with _vault_args(values) as vault_args, TerminalProgress() as progress:
                     given = {name: value for name, value in values.items() if value is not None}
-                    workspace = Workspace(vault_args=vault_args, progress=TerminalProgress(), **given)
+                    workspace = Workspace(vault_args=vault_args, progress=progress, **given)
                     made = {"workspace": workspace, "output": output}
                     function(**arguments, **{name: value for name, value in made.items() if name in own})
             except FabricopsError as error:

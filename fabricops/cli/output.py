@@ -1,4 +1,4 @@
-"""Where a command's result goes: stdout or a file. Progress goes to stderr."""
+"""Where a command's result goes: stdout or a file."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import typer
 
 from fabricops.model.errors import FabricopsError, InputError, IntentError
-from fabricops.model.progress import Progress
 
 if TYPE_CHECKING:
     from fabricops.model.finding import Report
@@ -111,36 +110,3 @@ class Output:
         if self.format == "json" and not self._written and not self.output_path:
             problems = [problem._asdict() for problem in error.problems] if isinstance(error, IntentError) else []
             self.result({"status": "error", "error": str(error), "problems": problems}, "")
-
-
-class TerminalProgress(Progress):
-    """A bar on a terminal; elsewhere only the lines that are said."""
-
-    def __init__(self) -> None:
-        self._bar: Any = None
-
-    def start(self, what: str, total: int) -> None:
-        self.finish()
-        if sys.stderr.isatty():
-            from rich import console, progress
-
-            columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn())
-            counters = (progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
-            screen = console.Console(stderr=True)
-            self._bar = progress.Progress(*columns, *counters, console=screen, transient=True, redirect_stdout=False)
-            self._bar.add_task(what, total=total)
-            self._bar.start()
-
-    def advance(self) -> None:
-        if self._bar:
-            self._bar.advance(self._bar.task_ids[0])
-
-    def finish(self) -> None:
-        if self._bar:
-            self._bar.stop()
-            self._bar = None
-
-    def say(self, text: str) -> None:
-        from fabricops.reports.wording import printable
-
-        print(printable(text), file=sys.stderr, flush=True)

@@ -74,7 +74,7 @@ def read_switches(
         )
         return record_switch(session, platform, own, lambda: time.monotonic() < enough, routing)
 
-    progress.start("reading switches", len(platforms))
+    progress.start("Reading switches", len(platforms))
     records, errors = on_switches(inventory, platforms, read, timeout_s, progress=progress)
     progress.finish()
     return records | {name: {"time": time.time(), "error": error} for name, error in errors.items()}

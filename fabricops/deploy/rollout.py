@@ -13,11 +13,13 @@ from fabricops.deploy.journal import DONE, History, Journal
 from fabricops.deploy.plan_file import change_json, withheld_json
 from fabricops.deploy.queues import Pending, Queue, WaveQueue
 from fabricops.deploy.selection import beyond, disrupted, split, unit_of, why_undrainable
+from fabricops.deploy.standing import Standing, waiting_for
 from fabricops.deploy.steps import Steps
 from fabricops.model.change import Change
 from fabricops.model.errors import FabricopsError
 from fabricops.model.failures import by_reason
 from fabricops.model.hostlist import compress
+from fabricops.model.progress import Progress
 from fabricops.schedulers.base import NodeState, Scheduler
 from fabricops.schedulers.slurm import SlurmError
 from fabricops.system.locks import in_turn, locked
@@ -35,12 +37,14 @@ def device_lock(history: History, say: Callable[[str], None]) -> Iterator[None]:
 
 
 class Rollout:
-    def __init__(self, cluster: Cluster, scheduler: Scheduler, journal: Journal, say: Callable[[str], None]) -> None:
+    def __init__(self, cluster: Cluster, scheduler: Scheduler, journal: Journal, progress: Progress) -> None:
         self._cluster = cluster
         self._journal = journal
         self._run = journal.run
-        self._say = say
-        self._drains = Drains(scheduler, journal, say)
+        self._progress = progress
+        self._say = progress.say
+        self._standing = Standing(journal.run, progress)
+        self._drains = Drains(scheduler, journal, progress.say)
         self._queues: Sequence[Queue] = ()
         self._barred: dict[object, str] = {}
 
@@ -63,6 +67,7 @@ class Rollout:
                 self._end("stopped", "it was interrupted between two batches")
             raise
         finally:
+            self._progress.doing("")
             self._drains.scheduler.close()
 
     def _end(self, state: str, error: str | None = None) -> None:
@@ -90,7 +95,7 @@ class Rollout:
         def resume(pending: Pending) -> Collection[Change]:
             if faults := self._in_use(pending.quiet):
                 raise FabricopsError("\n".join(["the interrupted batch cannot go on.", *by_reason(faults)]))
-            self._say(f"resuming the batch of {compress(pending.devices)}")
+            self._standing.show(f"resuming the batch of {compress(pending.devices)}", stays=True)
             self._steps(self._cluster.read(pending.devices, pending.areas))
             return pending.changes
 
@@ -122,6 +127,8 @@ class Rollout:
             with device_lock(self._journal.history, self._say):
                 if all(state in EMPTY for state in self._drains.look(pending.quiet).values()):
                     queue.finish(pending, do(pending))
+                    self._standing.settle(each for each in pending.changes if unit_of(each) not in self._barred)
+                    self._standing.show("choosing the next batch")
                     if release:
                         self._release()
             pause_s = 0.5
@@ -129,9 +136,12 @@ class Rollout:
     def _tell_waiting(self, queues: Sequence[Queue]) -> None:
         states = self._drains.look({node for queue in queues for node in queue.needs()})
         busy = {node for node, state in states.items() if state in (NodeState.BUSY, NodeState.DRAINING)}
-        if busy and busy != set(self._run.waiting):
+        if not busy:
+            return
+        if is_news := busy != set(self._run.waiting):
             self._journal.write("wait", nodes=compress(busy))
-            self._say(f"waiting for the jobs on {compress(busy)} to end")
+        draining = [node for node in busy if states[node] is NodeState.DRAINING]
+        self._standing.show(waiting_for(busy, self._drains.scheduler.jobs(draining or busy)), stays=is_news)
 
     def _in_use(self, nodes: Collection[str]) -> dict[str, str]:
         outside = [node for node, state in self._drains.look(nodes).items() if state is NodeState.OUTSIDE]
@@ -140,6 +150,8 @@ class Rollout:
         return dict(self._cluster.in_use(outside)) if outside else {}
 
     def _begin(self, pending: Pending) -> Collection[Change]:
+        number = len(self._run.batches) + 1
+        self._standing.show(f"batch {number}, before its changes: {compress(pending.devices)}")
         self._cluster.reload()
         reading = self._cluster.read(pending.devices, pending.areas)
         changes = self._checked(pending, reading)
@@ -152,8 +164,8 @@ class Rollout:
         devices = tuple(dict.fromkeys(map(device_of, changes))) if per_node else pending.devices
         areas = [name for name in pending.areas if not per_node or any(change.area == name for change in changes)]
         quiet = disrupted(changes) if per_node and not self._run.undoes else pending.quiet
-        what = "undoing" if self._run.undoes else "canary" if pending.canary else "batch"
-        self._say(f"{what}: {', '.join(areas)} on {compress(devices)}")
+        what = ", undoing" if self._run.undoes else ", the canary" if pending.canary else ""
+        self._standing.show(f"batch {number}{what}: {', '.join(areas)} on {compress(devices)}", stays=True)
         self._journal.write(
             "batch",
             devices=devices,
@@ -166,7 +178,7 @@ class Rollout:
         return changes
 
     def _steps(self, reading: Readback) -> None:
-        steps = Steps(self._cluster, self._journal, reading, self._say)
+        steps = Steps(self._cluster, self._journal, reading, self._say, self._standing.show)
         (steps.take_back if self._run.undoes else steps.make)()
 
     def _checked(self, pending: Pending, reading: Readback) -> tuple[Change, ...]:

@@ -20,6 +20,7 @@ from fabricops.model.change import Change, Impact, Plan, Withheld
 from fabricops.model.errors import FabricopsError, InputError
 from fabricops.model.facts import Facts
 from fabricops.model.failures import DevicesFailed
+from fabricops.model.progress import SILENT, Progress
 from fabricops.schedulers.base import Scheduler
 
 
@@ -32,7 +33,7 @@ class Runs:
     history: History
     allow: Impact = Impact.NONE
     assume_idle: bool = False
-    say: Callable[[str], None] = lambda text: None
+    progress: Progress = SILENT
     services: Collection[str] = ()
 
     def permitted(self, proposal: Proposal) -> Proposal:
@@ -82,7 +83,7 @@ class Runs:
         except FabricopsError as error:
             raise FabricopsError(f"nothing was changed.\n{error}") from None
         with ExitStack() as stack:
-            with device_lock(self.history, self.say):
+            with device_lock(self.history, self.progress.say):
                 resumed = self.resumable(proposal)
                 proposal = proposal._replace(plan=self._unclaimed(proposal.plan, resumed))
                 if resumed:
@@ -90,7 +91,9 @@ class Runs:
                     journal.resume(**self._start(proposal))
                 else:
                     journal = stack.enter_context(self.history.begin(**self._start(proposal)))
-            Rollout(self.cluster, self.scheduler, journal, self.say).carry_out(partial(self._queues, journal, facts))
+            Rollout(self.cluster, self.scheduler, journal, self.progress).carry_out(
+                partial(self._queues, journal, facts)
+            )
         return journal.run
 
     def to_take_back(self) -> tuple[Run, Proposal]:
@@ -117,13 +120,13 @@ class Runs:
     def take_back(self, run: Run, proposal: Proposal) -> Run:
         wanted = {key_of(change) for change in proposal.plan.changes}
         with ExitStack() as stack:
-            with device_lock(self.history, self.say):
+            with device_lock(self.history, self.progress.say):
                 for killed in (other for other in self.interrupted() if run.id in (other.id, other.undoes)):
                     with self.history.reopen(killed.path) as old:
                         old.end("stopped", "it was killed, and a rollback followed")
                 journal = stack.enter_context(self.history.begin(**self._start(proposal, undoes=run.id)))
             queue = WaveQueue(pending for batch in run.batches for pending in _undo_batches(batch, wanted))
-            Rollout(self.cluster, self.scheduler, journal, self.say).carry_out(lambda: [queue])
+            Rollout(self.cluster, self.scheduler, journal, self.progress).carry_out(lambda: [queue])
         if journal.run.ended == DONE and not journal.run.withheld:
             self.free_held(lambda other: run.id in (other.id, other.undoes), undone=True)
         return journal.run
@@ -131,13 +134,13 @@ class Runs:
     def free_held(self, wanted: Callable[[Run], bool] = lambda run: True, undone: bool = False) -> None:
         """Resume the nodes that ended runs left drained, once their changes are made and they are as well as before."""
         for run in (run for run in self.history.unsettled() if run.ended and wanted(run)):
-            with device_lock(self.history, self.say), self.history.reopen(run.path) as journal:
+            with device_lock(self.history, self.progress.say), self.history.reopen(run.path) as journal:
                 unwell: set[str] = set()
                 for batch in journal.run.batches:
                     if nodes := set(journal.run.drained).intersection(batch.quiet):
                         unwell |= self._unwell(batch, nodes, undone)
                 if well := [node for node in journal.run.drained if node not in unwell]:
-                    Drains(self.scheduler, journal, self.say).release(well)
+                    Drains(self.scheduler, journal, self.progress.say).release(well)
                     journal.end(run.ended or DONE, run.error)
 
     def _unwell(self, batch: BatchRecord, nodes: Collection[str], undone: bool) -> set[str]:
@@ -180,7 +183,7 @@ class Runs:
                 devices = tuple(dict.fromkeys(map(device_of, own)))
                 again: Callable[[], Readback] = partial(self.cluster.read, devices, [name])
                 common = (facts.site, self.cluster.inventory, devices, own, facts, again, notes)
-                batches.append(Batch(name, *common, prune=proposal.prune, say=self.say))
+                batches.append(Batch(name, *common, prune=proposal.prune, say=self.progress.say))
         return batches
 
     def _queues(self, journal: Journal, facts: Facts) -> list[Queue]:

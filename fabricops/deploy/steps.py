@@ -39,11 +39,19 @@ def settled(attempt: Callable[[], None], patience_s: float) -> None:
 class Steps:
     """The journal's last batch, from wherever it stands to its end. `reading` is of its devices, just now."""
 
-    def __init__(self, cluster: Cluster, journal: Journal, reading: Readback, say: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        journal: Journal,
+        reading: Readback,
+        say: Callable[[str], None],
+        show: Callable[[str], None],
+    ) -> None:
         self._cluster = cluster
         self._journal = journal
         self._reading = reading
         self._say = say
+        self._show = show
         self._record = journal.run.batches[-1]
         self._areas = [all_areas()[name] for name in self._record.areas]
 
@@ -96,9 +104,13 @@ class Steps:
         for name in names[names.index(first) if first else 0 :]:
             if name == _REBOOT and not self._record.reboots:
                 continue
-            self._journal.write("step", step=name)
+            self._enter(name)
             steps[name]()
         self._journal.write("step", step=DONE)
+
+    def _enter(self, step: str) -> None:
+        self._journal.write("step", step=step)
+        self._show(f"batch {len(self._journal.run.batches)}, {step}: {compress(self._record.devices)}")
 
     def _call(self, area: Area, method: Callable[[Batch], None]) -> None:
         record, run = self._record, self._journal.run
@@ -180,7 +192,7 @@ class Steps:
             if not isinstance(area, Undoable):
                 undone = False
                 continue
-            self._journal.write("step", step=f"{_UNDO} {area.name}")
+            self._enter(f"{_UNDO} {area.name}")
             try:
                 self._call(area, area.undo)
                 self._journal.note("", f"{UNDONE} {area.name}", True)

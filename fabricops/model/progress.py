@@ -13,6 +13,9 @@ class Progress:
     def finish(self) -> None:
         """The stage is over."""
 
+    def doing(self, text: str) -> None:
+        """Where a long run stands, above its stages, until the next call. An empty text says that the run is over."""
+
     def say(self, text: str) -> None:
         """A line that stays on the screen."""
 

@@ -102,7 +102,7 @@ def propose(workspace: Workspace, scope: Scope, only: Sequence[str], prune: bool
 def _runs(workspace: Workspace, cluster: LiveCluster, allow: Impact, assume_idle: bool) -> Runs:
     scheduler = scheduler_of(workspace.site, workspace.inventory)
     history, services = History(workspace.state_dir), unscheduled(workspace.site)
-    return Runs(cluster, scheduler, history, allow, assume_idle, workspace.progress.say, services)
+    return Runs(cluster, scheduler, history, allow, assume_idle, workspace.progress, services)
 
 
 def apply(
@@ -156,8 +156,12 @@ def _verify_touched(workspace: Workspace, cluster: LiveCluster, run: Run) -> Rep
     scope = run.proposal.scope
     affected = set().union(*{change.affects for change in run.made}).intersection(scope.nodes)
     touched = cluster.narrowed({device for batch in run.batches for device in batch.devices} | affected)
-    workspace.progress.say(f"verifying {compress([*touched.nodes, *touched.switches])}")
-    return verify(workspace.site, workspace.inventory, touched, run.proposal.only, workspace.timeout_s).without_passes()
+    verifying = f"verifying {compress([*touched.nodes, *touched.switches])}"
+    workspace.progress.say(verifying)
+    workspace.progress.doing(verifying)
+    report = verify(workspace.site, workspace.inventory, touched, run.proposal.only, workspace.timeout_s)
+    workspace.progress.doing("")
+    return report.without_passes()
 
 
 def roll_back(workspace: Workspace, agree: Agree, *, allow: Impact, assume_idle: bool) -> Applied:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -80,6 +81,7 @@ def start(lab):
             process.wait(PATIENCE_S)
             said.seek(0)
             assert process.returncode == 0, said.read()
+            return said.read()
 
         return finish
 
@@ -133,7 +135,7 @@ def test_firmware_rolls_around_a_running_job_and_a_partition_is_added_meanwhile(
     assert (job_state(lab, job)["JobState"], history(lab).runs()[0].state) == ("RUNNING", "running")
 
     (lab.shared / "finish").touch()
-    finish()
+    assert re.search(rf"on gpu\[001-002\] to end: job {job} of \w+, (by 2|with no known end)", finish())
     assert [job_state(lab, job)[key] for key in ("JobState", "ExitCode", "Restarts")] == ["COMPLETED", "0:0", "0"]
     batches = [" ".join(sorted(batch.devices)) for batch in history(lab).runs()[0].batches]
     assert batches == ["gpu004", "gpu003 gpu005 gpu006", "gpu001 gpu002"]

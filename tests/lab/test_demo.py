@@ -32,7 +32,7 @@ def test_without_namespaces_the_level_is_light_unless_full_is_demanded(tmp_path)
     require_level("full")
     up = run(NO_NAMESPACES, tmp_path, "lab", "up", "--output", "lab")
     assert up.returncode == 0, up.stderr
-    assert up.stderr.endswith("Slurm: it needs namespaces, which are not allowed here\n")
+    assert "Slurm: it needs namespaces, which are not allowed here\n" in up.stderr
     assert run(NO_NAMESPACES, tmp_path, "lab", "down", "--site", "lab").returncode == 0
     demanded = run(NO_NAMESPACES, tmp_path, "demo", "--level", "full")
     assert demanded.returncode != 0

@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from typing import NamedTuple
 
 _WATCHED = ["-P", os.path.join(os.path.dirname(__file__), "watching.py")]
 _PROGRAM = _WATCHED if "FABRICOPS_VERDICTS" in os.environ else ["-m", "fabricops"]
+# Whether a command takes long enough to print these depends on the machine's load.
+SIGN_OF_LIFE = re.compile(r"(?m)^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC \[[^]]+\] (.*)\n")
 
 
 class Result(NamedTuple):
@@ -39,4 +42,4 @@ def fabricops(*arguments, timeout=600, env=None, cwd=None, stdin=""):
     )
     assert done.returncode != 4, done.stderr
     assert "Traceback" not in done.stderr, done.stderr
-    return Result(done.returncode, done.stdout, done.stderr)
+    return Result(done.returncode, done.stdout, SIGN_OF_LIFE.sub("", done.stderr))

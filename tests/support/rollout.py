@@ -17,6 +17,7 @@ from fabricops.model.change import Change, Impact, Plan
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding, Status, Subject
 from fabricops.model.inventory import Connection, Inventory
+from fabricops.model.progress import SILENT
 from fabricops.model.scope import Scope
 from fabricops.model.sections.nodes import Node, NodeType
 from fabricops.model.sections.rollout import Rollout
@@ -145,6 +146,15 @@ class World:
     def occupied(self):
         return {name for name, node in self.state["nodes"].items() if node.get("suspended")}
 
+    def holding_jobs(self, fields):
+        jobs = {name: node["job"] for name, node in self.state["nodes"].items() if node["job"]}
+        return "".join(
+            f"{name[1:]}|ada|RUNNING|{'NONE' if ends is True else ends}|{name}\n" for name, ends in jobs.items()
+        )
+
+    def expand(self, hostlists):
+        return hostlists
+
     def drain(self, nodes, reason):
         with self.edit() as state:
             for name in nodes:
@@ -154,8 +164,8 @@ class World:
     def resume(self, nodes):
         self.drain(nodes, "")
 
-    def runs(self, allow="disruptive", assume_idle=False, scheduler=None):
-        return Runs(self, scheduler or SlurmScheduler(self), self.history, Impact(allow), assume_idle)
+    def runs(self, allow="disruptive", assume_idle=False, scheduler=None, progress=SILENT):
+        return Runs(self, scheduler or SlurmScheduler(self), self.history, Impact(allow), assume_idle, progress)
 
     def apply(self, only=(), **options):
         runs, reading = self.runs(**options), self.read(self.names, only)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fabricops.cli.output import TerminalProgress
+from fabricops.cli.progress import TerminalProgress
 from fabricops.model.errors import InputError
 
 app = typer.Typer(help="Build a site as a practice fabric, break it and heal it.", no_args_is_help=True)
@@ -38,11 +38,11 @@ def up(
     from fabricops.lab.handle import LIGHT
     from fabricops.model.hostlist import expand
 
-    say = TerminalProgress().say
     wanted = None if boot is None else expand(boot)
-    level = level or (LIGHT if ssh else lifecycle.choose_level(say))
-    source = site or (Path() if Path("intent").is_dir() else lifecycle.example_site(level))
-    print(lifecycle.up(source, level, output, boot=wanted, ssh=ssh, say=say).folder)
+    with TerminalProgress() as progress:
+        level = level or (LIGHT if ssh else lifecycle.choose_level(progress.say))
+        source = site or (Path() if Path("intent").is_dir() else lifecycle.example_site(level))
+        print(lifecycle.up(source, level, output, boot=wanted, ssh=ssh, say=progress.say).folder)
 
 
 @app.command()
@@ -116,7 +116,8 @@ def drill(
 
     if format not in ("text", "json"):
         raise InputError(f"--format is text or json, not {format}")
-    results = drill.run(faults or (), site, level, TerminalProgress())
+    with TerminalProgress() as progress:
+        results = drill.run(faults or (), site, level, progress)
     Output(format).result(drill_table.document(results), drill_table.text(results))
     raise typer.Exit(drill_table.exit_status(results))
 
