@@ -11,6 +11,7 @@ import io
 import marshal
 import os
 import sys
+import zlib
 from importlib.machinery import ModuleSpec
 
 TYPE_CHECKING = False
@@ -46,13 +47,13 @@ def _compile(archive: str) -> dict[str, bytes]:
     }
 
 
-def _modules(archive: str) -> dict[str, bytes]:
-    status = os.stat(archive)
-    stamp = (sys.version, status.st_ino, status.st_size, status.st_mtime_ns)
+def _modules(archive: str, program: bytes) -> dict[str, bytes]:
+    # By content, so that bytecode which was made in an image still serves on the nodes that boot it.
+    stamp = (sys.version, len(program), zlib.crc32(program))
     cache = os.path.join(os.path.dirname(archive), f".{os.path.basename(archive)}.compiled")
     try:
         with open(cache, "rb") as stream:
-            if os.fstat(stream.fileno()).st_uid in (0, status.st_uid):
+            if os.fstat(stream.fileno()).st_uid in (0, os.stat(archive).st_uid):
                 kept, modules = marshal.loads(stream.read())
                 if kept == stamp:
                     return dict(modules)
@@ -76,12 +77,12 @@ def _boot() -> int:
     # Slurm passes no arguments, so it runs links with these names.
     arguments = [called, *sys.argv[1:]] if called in ("prolog", "health") else sys.argv[1:]
     try:
-        sys.meta_path.insert(0, _Compiled(_modules(archive)))
+        with open(archive, "rb") as stream:
+            _, header, program = stream.readline(), stream.readline(), stream.read()
+        sys.meta_path.insert(0, _Compiled(_modules(archive, program)))
         from fabricops.node_check.main import main
 
-        with open(archive, "rb") as stream:
-            stream.readline()
-            return main(arguments, stream.readline())
+        return main(arguments, header)
     except Exception as error:  # a broken checker must drain nothing
         print(f"UNKNOWN: the checker could not run: {type(error).__name__}: {error}")
         return 0 if arguments[:1] in (["prolog"], ["health"]) else 3

@@ -1,4 +1,4 @@
-"""Making the checker, on the control host: the program, which all nodes share, and each host's expectations."""
+"""Making the checker, on the control host: the program, and the expectations of each host or of the whole site."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.nodes import NodeType
 from fabricops.model.sections.rollout import NodeCheck, share_of
 from fabricops.model.site import Site
+from fabricops.node_check.own_node import pack
 from fabricops.node_check.values import VERSION, encode
 from fabricops.probe.bundle import module_sources
 
@@ -60,6 +61,11 @@ def program() -> bytes:
     return archive.getvalue()
 
 
+def site_checker(site: Site) -> bytes:
+    """The whole checker, as one file that serves every node."""
+    return f"#!/usr/bin/python3 -IS\n{Expectations(site).site_wide()}\n".encode() + program()
+
+
 def checked_nodes(site: Site) -> list[str]:
     """The nodes that get the checker."""
     section = site.rollout.node_check
@@ -83,16 +89,22 @@ class Expectations:
 
     def of(self, host: str) -> str | None:
         """None for a host that should have no checker."""
-        section = self._section
         document: dict[str, Any] = {}
         if host in self.nodes:
-            document |= {"node": host, "deadline_s": section.deadline_s, "own": encode(self._own(host))}
-            document |= {"shared": self._shared[self._site.nodes[host].type.name]}
-            document |= {"reads": _read_modules(), "checks": _check_modules()}
+            document |= {"node": host, "deadline_s": self._section.deadline_s, "own": encode(self._own(host))}
+            document |= {"shared": self._shared[self._site.nodes[host].type.name], **self._common()}
         if host == self.controller:
-            cap = share_of(section.max_drained, len(self.nodes))
-            document["timer"] = {"nodes": compress(self.nodes), "cap": cap, "interval_s": section.interval_s}
-        return json.dumps({"version": VERSION, **document}, separators=(",", ":")) if document else None
+            document["timer"] = self._timer()
+        return _line(document) if document else None
+
+    def site_wide(self) -> str:
+        """One line for all hosts, from which `own_node.expectations_of` takes what `of` gives for each."""
+        kinds = {name: self._site.nodes[name].type.name for name in self.nodes}
+        hosts = {name: {"type": kind, "own": encode(self._own(name))} for name, kind in kinds.items()}
+        if self.controller:
+            hosts.setdefault(self.controller, {})["timer"] = self._timer()
+        types = {kind: self._shared[kind] for kind in sorted(set(kinds.values()))}
+        return _line({"common": self._common(), "types": types, "hosts": pack(hosts)})
 
     def role_variables(self, host: str) -> dict[str, Any]:
         """All but `node_check_program`, which is wherever the caller has put it."""
@@ -101,6 +113,13 @@ class Expectations:
             "node_check_reports": host in self.nodes and self._site.rollout.scheduler == "slurm",
             "node_check_timer_interval_s": self._section.interval_s if host == self.controller else 0,
         }
+
+    def _common(self) -> dict[str, Any]:
+        return {"deadline_s": self._section.deadline_s, "reads": _read_modules(), "checks": _check_modules()}
+
+    def _timer(self) -> dict[str, Any]:
+        cap = share_of(self._section.max_drained, len(self.nodes))
+        return {"nodes": compress(self.nodes), "cap": cap, "interval_s": self._section.interval_s}
 
     def _own(self, host: str) -> dict[str, Any]:
         site = self._site
@@ -117,6 +136,10 @@ class Expectations:
             "identities": {name: site.identities[name] for name in names if name in site.identities},
             "waivers": tuple(each for each in site.waivers if any(fnmatchcase(name, each.subject) for name in names)),
         }
+
+
+def _line(document: dict[str, Any]) -> str:
+    return json.dumps({"version": VERSION, **document}, separators=(",", ":"))
 
 
 def _shared_site(site: Site, kind: NodeType) -> Site:

@@ -16,18 +16,20 @@ from fabricops.history.on_node import Kept, kept_after, kept_in, past_of
 from fabricops.model.errors import InputError
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding, Report, Status
+from fabricops.model.hostnames import HostNames
 from fabricops.model.scope import PREFLIGHT, Scope
 from fabricops.model.snapshot import Snapshot
+from fabricops.node_check.own_node import NAME_FILE, expectations_of, is_site_wide, own_name
 from fabricops.node_check.state import EPISODES, EXCUSED, FLAGGED, REFUSED, STATE_DIR, UNREPORTED, State
 from fabricops.node_check.values import VERSION, site_of
 from fabricops.probe.main import probe
 
 _USAGE = (
     "usage: fabricops-check [nagios|prolog|health|report|drains|mended [--nic NAME]]"
-    " [--state-dir DIR] [--root DIR] [--tools DIR]"
+    " [--node NAME] [--state-dir DIR] [--root DIR] [--tools DIR]"
 )
 _MODES = ("nagios", "prolog", "health", "report", "drains", "mended")
-_OPTIONS = ("--nic", "--state-dir", "--root", "--tools")
+_OPTIONS = ("--nic", "--node", "--state-dir", "--root", "--tools")
 _NAGIOS = {Status.PASS: "OK", Status.WARN: "WARNING", Status.FAIL: "CRITICAL", Status.UNKNOWN: "UNKNOWN"}
 _NAGIOS_UNKNOWN = 3
 # Of the deadline, the probe gets this share, and judging the rest.
@@ -40,9 +42,7 @@ def main(arguments: Sequence[str], header: bytes) -> int:
     if len(rest) % 2 or not set(options) <= set(_OPTIONS):
         print(_USAGE)
         return _NAGIOS_UNKNOWN
-    expected = json.loads(header)
-    if expected["version"] > VERSION:
-        raise InputError(f"its expectations have version {expected['version']}, which needs a later program")
+    expected = _own_expectations(header, options)
     state = State(options.get("--state-dir", STATE_DIR))
     if mode in ("report", "drains"):
         from fabricops.node_check.drains import speak_to_slurm
@@ -65,6 +65,22 @@ def main(arguments: Sequence[str], header: bytes) -> int:
     if mode == "nagios":
         return list(_NAGIOS).index(status)
     return int(_leave_verdict(report, faults, mode == "prolog", state))
+
+
+def _own_expectations(header: bytes, options: Mapping[str, str]) -> dict[str, Any]:
+    expected: dict[str, Any] = json.loads(header)
+    if expected["version"] > VERSION:
+        raise InputError(f"its expectations have version {expected['version']}, which needs a later program")
+    name = options.get("--node")
+    if not is_site_wide(expected):
+        if name and "node" in expected and not HostNames([expected["node"]]).pair([name]):
+            raise InputError(f"it was made for {expected['node']} alone, and not for {_plain(name)}")
+        return expected
+    name = name or own_name(options.get("--root", ""))
+    if (own := expectations_of(name, expected)) is None:
+        fix = f"render it again if the node is new, or give the node's name in {NAME_FILE} or with --node"
+        raise InputError(f"'{_plain(name)}' does not name one of the nodes that it knows; {fix}")
+    return own
 
 
 def _give_up_after(seconds: float, status: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fabricops.node_check.own_node import expectations_of, is_site_wide, own_name
 from fabricops.probe.recorder import attempt
 
 TYPE_CHECKING = False
@@ -37,6 +38,18 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
+def _own_part(line: str, root: str) -> str:
+    """Of a whole site's expectations, those that the checker would take. The others are no matter of this host's."""
+    import json
+    import zlib
+
+    try:
+        expected = json.loads(line)
+        return json.dumps(expectations_of(own_name(root), expected)) if is_site_wide(expected) else line
+    except (ValueError, TypeError, LookupError, zlib.error):
+        return "damaged"
+
+
 def read(host: Recorder, _: Any) -> None:
     def parts() -> list[str]:
         with open(host.local_path(CHECKER), "rb") as stream:
@@ -49,7 +62,7 @@ def read(host: Recorder, _: Any) -> None:
 
         with open(host.local_path(CHECKER), "rb") as stream:
             stream.readline()
-            line = stream.readline().decode("ascii", "replace")
+            line = _own_part(stream.readline().decode("ascii", "replace"), host.local_path(""))
             try:
                 return None if zipfile.ZipFile(stream).testzip() else line
             except zipfile.BadZipFile:

@@ -1,17 +1,18 @@
-"""What `render` writes for the role `node_check`."""
+"""What `render` writes for the role `node_check`, and the checker that serves every node."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from fabricops.model.site import Site
-from fabricops.node_check.build import Expectations, program
+from fabricops.node_check.build import Expectations, program, site_checker
 
 PROGRAM = "node-check/program.zip"
+SITE_CHECKER = "node-check/fabricops-check"
 
 
 def files(site: Site) -> dict[str, bytes]:
-    return {PROGRAM: program()} if site.rollout.node_check else {}
+    return {PROGRAM: program(), SITE_CHECKER: site_checker(site)} if site.rollout.node_check else {}
 
 
 def variables(site: Site) -> dict[str, dict[str, Any]]:

@@ -65,6 +65,24 @@ def test_this_releases_checker_passes(verdicts):
     assert verdicts(str, program()) == ({}, [])
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "host_name", "current"),
+    [
+        ("n1:", '"n[1-9]":', "n1.example", True),
+        ("200", "100", "n1", False),
+        ("n1:", "n2:", "n1", False),
+        ("", "", "localhost", False),
+    ],
+)
+def test_a_whole_sites_checker_is_judged_by_what_it_expects_of_this_host(
+    verdicts, tmp_path, old, new, host_name, current
+):
+    earlier = load_site(write_tree(tmp_path / "earlier", {"intent/site.yml": INTENT.replace(old, new)}))
+    write_tree(tmp_path / "root", {"proc/sys/kernel/hostname": host_name})
+    raised, _ = verdicts(lambda _: Expectations(earlier).site_wide(), program())
+    assert raised == ({} if current else {"expectations": "fail"})
+
+
 def test_another_releases_checker_warns_and_is_renewed(verdicts):
     assert verdicts(of_another_release, another_program()) == ({"program": "warn"}, ["program"])
 
