@@ -8,11 +8,12 @@ from fabricops.engine.catalogue import all_checks, settings_of
 from fabricops.engine.causes import SEVERITY, Raised, fold_causes
 from fabricops.engine.coverage import not_checked, oldest_evidence
 from fabricops.engine.evaluate import evaluate, finding_of
+from fabricops.engine.images import why_not_live
 from fabricops.engine.losses import for_a_job, losses_of
 from fabricops.engine.waivers import apply_waivers
 from fabricops.model.change import Comparison, Impact
 from fabricops.model.check import Check
-from fabricops.model.facts import Facts
+from fabricops.model.facts import Facts, Target
 from fabricops.model.finding import Finding, Outcome, Report, Status, Subject
 from fabricops.model.hostlist import natural_key
 from fabricops.model.scope import DRIFT
@@ -84,7 +85,7 @@ class _Verdicts:
         facts = self._facts
         settings, is_drift = settings_of(facts.site, check), facts.scope.purpose == DRIFT
         for target, said in () if settings is None else evaluate(check, facts, settings):
-            outcome = _outcome_of(check, said, is_drift) if isinstance(said, Comparison) else said
+            outcome = _outcome_of(check, target, said, is_drift) if isinstance(said, Comparison) else said
             meant = bool(outcome.lost) and outcome.status is Status.PASS
             if meant:
                 outcome = outcome._replace(status=Status.FAIL)
@@ -103,7 +104,7 @@ class _Verdicts:
                 self.quiet.setdefault(finding.key, finding)
 
 
-def _outcome_of(check: Check, comparison: Comparison, also_after_reboot: bool) -> Outcome:
+def _outcome_of(check: Check, target: Target, comparison: Comparison, also_after_reboot: bool) -> Outcome:
     intended, running, later = comparison.intended, comparison.running, comparison.after_reboot
     setting, subject, affects = comparison.setting, comparison.subject, comparison.affects
     if comparison.tolerated or (running == intended and (later == intended or not also_after_reboot)):
@@ -120,6 +121,8 @@ def _outcome_of(check: Check, comparison: Comparison, also_after_reboot: bool) -
         fix = "change it by hand, or correct the intent: its section has `managed: false`"
     elif comparison.blocked:
         fix = comparison.blocked
+    elif also_after_reboot and (not_live := why_not_live(check, target, comparison)):
+        fix = not_live
     elif intended is None:
         fix = f"declare it in intent, or remove it with `{apply} --prune`"
     expected = "not declared" if intended is None else intended

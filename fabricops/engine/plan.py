@@ -7,6 +7,7 @@ from collections.abc import Collection
 from fabricops.engine.catalogue import built_in_checks, settings_of
 from fabricops.engine.checks import device_reachable
 from fabricops.engine.evaluate import evaluate, finding_of
+from fabricops.engine.images import why_not_live
 from fabricops.model.change import Change, Comparison, Impact, Plan, Withheld
 from fabricops.model.errors import InputError, did_you_mean
 from fabricops.model.facts import Facts, Target
@@ -26,6 +27,7 @@ def plan(facts: Facts, *, only: Collection[str] = (), prune: bool = False) -> Pl
     changes: list[Change] = []
     withheld: list[Withheld] = []
     unknown: dict[tuple[str, str, str], Finding] = {}
+    awaiting_image: dict[tuple[str, str | None], str] = {}
     for check in (device_reachable, *(each for each in built_in_checks() if each.area in (only or areas()))):
         settings = settings_of(facts.site, check)
         for target, said in () if settings is None else evaluate(check, facts, settings):
@@ -36,12 +38,18 @@ def plan(facts: Facts, *, only: Collection[str] = (), prune: bool = False) -> Pl
             elif said.managed and not said.intended == said.running == said.after_reboot:
                 change = _change(check.area or "", target, said)
                 undeclared = said.intended is None and not prune
-                reason = _elsewhere(facts, change) or said.blocked
+                if not_live := why_not_live(check, target, said):
+                    awaiting_image[change.area, change.subject.device] = not_live
+                reason = _elsewhere(facts, change) or said.blocked or not_live
                 reason = reason or ("it is not declared in intent; --prune removes it" if undeclared else None)
                 if reason:
                     withheld.append(Withheld(change, reason))
                 else:
                     changes.append(change)
+    # A role also writes its files, which would hide that the node's image is old.
+    held = {change: why for change in changes if (why := awaiting_image.get((change.area, change.subject.device)))}
+    changes = [change for change in changes if change not in held] if held else changes
+    withheld += map(Withheld._make, held.items())
     return Plan(facts.site.digest, facts.snapshot.time, tuple(changes), tuple(withheld), tuple(unknown.values()))
 
 

@@ -114,6 +114,18 @@ class Expectations:
             "node_check_timer_interval_s": self._section.interval_s if host == self.controller else 0,
         }
 
+    def image_variables(self, image: str) -> dict[str, Any]:
+        """The same for an image. One that none of its nodes needs the checker in loses it."""
+        if not self._section.managed:
+            return {}
+        wanted = any(self._site.nodes[name].type.image == image for name in self.nodes)
+        return {
+            "node_check_expectations": self.site_wide() if wanted else "",
+            "node_check_reports": wanted and self._site.rollout.scheduler == "slurm",
+            "node_check_in_image": True,
+            "node_check_prune": True,
+        }
+
     def _common(self) -> dict[str, Any]:
         return {"deadline_s": self._section.deadline_s, "reads": _read_modules(), "checks": _check_modules()}
 

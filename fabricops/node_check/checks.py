@@ -10,7 +10,17 @@ from fabricops.model.evidence import Evidence
 from fabricops.model.facts import Facts, Target
 from fabricops.model.finding import Outcome, Subject, skipped, warned
 from fabricops.model.scope import DRIFT
-from fabricops.node_check.reads import CHECKER, ENABLED, EXPECTATIONS, LINKS, REPORT_UNIT, TIMER_UNIT, digest, hosts_in
+from fabricops.node_check.reads import (
+    CHECKER,
+    ENABLED,
+    EXPECTATIONS,
+    LINKS,
+    REPORT_UNIT,
+    STRANGER,
+    TIMER_UNIT,
+    digest,
+    hosts_in,
+)
 from fabricops.node_check.values import expect_the_same
 
 AREA = "node-check"
@@ -69,6 +79,8 @@ def node_check_installed(target: Target) -> Iterator[Comparison | Outcome]:
     line, expectations = intended["expectations"], installed and "outdated"
     has_line = EXPECTATIONS in evidence.record.get("notes", ())
     there = evidence.note(EXPECTATIONS) if has_line else None
+    if not line and there and there == STRANGER:  # it shares its image with nodes that are checked
+        return
     if installed and line:
         if line_digest == digest(line.encode()) or (there and expect_the_same(there, line)):
             expectations = _CURRENT

@@ -5,6 +5,8 @@ What only one host expects is kept in compressed blocks, sorted by name, so a ho
 
 from __future__ import annotations
 
+from fabricops.model.hostnames import HostNames
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -58,8 +60,6 @@ def expectations_of(name: str, site_wide: Mapping[str, Any]) -> dict[str, Any] |
     import binascii
     import json
     import zlib
-
-    from fabricops.model.hostnames import HostNames
 
     first = max((first for first in site_wide["hosts"] if first <= _label(name)), default=None)
     block = {} if first is None else json.loads(zlib.decompress(binascii.a2b_base64(site_wide["hosts"][first])))

@@ -17,6 +17,8 @@ CHECKER = "/usr/local/sbin/fabricops-check"
 LINKS = ("/usr/local/libexec/fabricops/prolog", "/usr/local/libexec/fabricops/health")
 REPORT_UNIT, TIMER_UNIT = "fabricops-report.path", "fabricops-drains.timer"
 EXPECTATIONS = f"{CHECKER} expectations"
+# In place of the expectations, from a whole site's checker that does not know this host.
+STRANGER = "null"
 ENABLED = "/etc/systemd/system/multi-user.target.wants"
 
 

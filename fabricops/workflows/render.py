@@ -12,10 +12,12 @@ import yaml
 
 from fabricops.engine.features import renderers
 from fabricops.engine.scope import select
+from fabricops.hosts.images import image_variables, types_by_image
 from fabricops.intent.inventory import devices_of, find_sources, load_inventory
 from fabricops.jobs.settings import as_script, intended_settings
 from fabricops.model.errors import InputError
 from fabricops.model.site import Site
+from fabricops.node_check.build import Expectations
 from fabricops.system.files import read_text
 from fabricops.system.own_files import OwnFiles
 from fabricops.workflows.workspace import Workspace
@@ -56,6 +58,7 @@ def render_site(site: Site, folder: Path, listed: Mapping[str, str] | None = Non
     for node in site.nodes.values():
         if settings := intended_settings(site, scope, node):
             files[f"job/{node.name}.env"] = _JOB_HEADER + as_script(settings)
+    files |= _image_inventories(site)
     record = folder / _RECORD
     own, unlisted = OwnFiles(record), {}
     for host, values in variables.items():
@@ -68,6 +71,16 @@ def render_site(site: Site, folder: Path, listed: Mapping[str, str] | None = Non
     earlier = set() if record.exists() else {name for name, keys in unlisted.items() if _is_dump(folder / name, keys)}
     own.replace(contents, lambda name: name in earlier or bool(earlier and name not in unlisted), _ADVICE)
     return sorted(files)
+
+
+def _image_inventories(site: Site) -> dict[str, str]:
+    """For playbooks/image.yml: an inventory for each image, whose one host is the image."""
+    files = {}
+    for image, kinds in types_by_image(site).items():
+        values = image_variables(site, kinds) | Expectations(site).image_variables(image)
+        host = {"ansible_connection": "fabricops_image", **values}
+        files[f"images/{image}.yml"] = _dumped({"all": {"hosts": {f"image-{image}": host}}})
+    return files
 
 
 def inventory_names(workspace: Workspace) -> dict[str, str]:

@@ -44,7 +44,7 @@ def of_another_release(line):
 def verdicts(tmp_path):
     site = load_site(write_tree(tmp_path / "site", {"intent/site.yml": INTENT}))
 
-    def judged(change, code, edit=lambda record: None):
+    def judged(change, code, edit=lambda record: None, site=site):
         checker = tmp_path / "root" / reads.CHECKER[1:]
         checker.parent.mkdir(parents=True)
         checker.write_bytes(f"#!python\n{change(Expectations(site).of('n1'))}\n".encode() + code)
@@ -81,6 +81,14 @@ def test_a_whole_sites_checker_is_judged_by_what_it_expects_of_this_host(
     write_tree(tmp_path / "root", {"proc/sys/kernel/hostname": host_name})
     raised, _ = verdicts(lambda _: Expectations(earlier).site_wide(), program())
     assert raised == ({} if current else {"expectations": "fail"})
+
+
+def test_a_node_that_is_not_checked_may_share_the_image_of_those_that_are(verdicts, tmp_path):
+    intent = INTENT.replace("n1:", '"n[1-2]":').replace("node_check: {}", "node_check: {nodes: n2}")
+    site = load_site(write_tree(tmp_path / "shared", {"intent/site.yml": intent}))
+    write_tree(tmp_path / "root", {"proc/sys/kernel/hostname": "n1"})
+    raised, changes = verdicts(lambda _: Expectations(site).site_wide(), program(), site=site)
+    assert ("fail" in raised.values(), changes) == (False, [])
 
 
 def test_another_releases_checker_warns_and_is_renewed(verdicts):

@@ -38,6 +38,7 @@ def build_node_type(source: Source, name: str, data: Mapping[str, Any]) -> NodeT
         network_manager=data.get("network_manager"),
         gpu_vendor=data.get("gpu_vendor", "nvidia"),
         lab_model=data.get("lab_model"),
+        image=data.get("image"),
     )
 
 
@@ -72,6 +73,8 @@ def build_nodes(source: Source, types: Mapping[str, NodeType]) -> dict[str, Node
 
 
 def rules(site: Site, source: Source) -> None:
+    if any(kind.image for kind in site.node_types.values()):
+        _check_images(site, source)
     for kind in site.node_types.values():
         seen: dict[tuple[object, ...], str] = {}
         for nic in kind.nics.values():
@@ -93,6 +96,22 @@ def rules(site: Site, source: Source) -> None:
             source.error(
                 ("node_types", kind.name, "gpus"), "is 0, and `gpudirect` or `ibgda` needs a GPU", "correct it"
             )
+
+
+def _check_images(site: Site, source: Source) -> None:
+    from fabricops.hosts.images import disagreements
+
+    for kind, other, what in disagreements(site):
+        message = f"{other} boots it too, and needs another {what}"
+        source.error(("node_types", kind, "image"), message, "give each its own image, or make the two agree")
+    sections = (fabric.subnet_manager for fabric in site.fabrics.values())
+    roles = {host.host: "a subnet manager" for each in sections if each and each.managed for host in each.managers}
+    if site.rollout.controller and site.rollout.node_check and site.rollout.node_check.managed:
+        roles[site.rollout.controller] = "the checker's timer"
+    for host, role in roles.items():
+        if host in site.nodes and (own := site.nodes[host].type).image:
+            message = f"{host} runs {role}, whose files it would lose at every boot"
+            source.error(("node_types", own.name, "image"), message, f"give {host} a node type without `image`")
 
 
 def _check_bonds(source: Source, kind: NodeType) -> None:

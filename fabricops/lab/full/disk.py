@@ -82,7 +82,9 @@ def _trim_boot(disk: Path, files: Tree) -> None:
     """Start only what a host needs; much of the stock boot would act on the shared kernel."""
     for folder in ("etc/systemd/system", "usr/lib/systemd/system"):
         for wants in (disk / folder).glob("*.target.wants"):
-            shutil.rmtree(wants)
+            for link in wants.iterdir():
+                if not link.name.startswith("fabricops-"):  # those of a tree that the roles have run against
+                    link.unlink()
     shutil.rmtree(disk / "usr/lib/systemd/system-generators")
     for target, units in _STARTED.items():
         for unit in units:

@@ -42,6 +42,7 @@ class NodeType:
     network_manager: str | None = None
     lab_model: str | None = None
     gpu_vendor: str = "nvidia"
+    image: str | None = None
 
     @property
     def modules(self) -> dict[str, dict[str, str]]:

@@ -15,6 +15,7 @@ description:
 options:
   modules: {description: The role's driver_modules., type: dict, required: true}
   load: {description: The modules to load now., type: list, elements: str, default: []}
+  in_image: {description: The role's driver_in_image., type: bool, default: false}
 """
 
 OPTIONS, LIST = "/etc/modprobe.d/zz-fabricops.conf", "/etc/modules-load.d/fabricops.conf"
@@ -48,6 +49,7 @@ def main() -> None:
     arguments = {
         "modules": {"type": "dict", "required": True},
         "load": {"type": "list", "elements": "str", "default": []},
+        "in_image": {"type": "bool", "default": False},
     }
     answer(AnsibleModule(argument_spec=arguments, supports_check_mode=True), converge)
 

@@ -28,6 +28,7 @@ options:
   signing_key: {description: The role's driver_signing_key., type: str, default: ""}
   profile: {description: The role's driver_profile., type: str, default: doca-ofed}
   kernels: {description: The role's driver_kernels., type: list, elements: str, default: []}
+  in_image: {description: The role's driver_in_image., type: bool, default: false}
 """
 
 VENDOR_SETTINGS = "/etc/infiniband/openib.conf"
@@ -49,8 +50,18 @@ class Stack:
             raise Refusal("the host has neither apt nor dnf")
         self.manager = Apt(host) if host.has("apt-get") else Dnf(host)
         self.installed = self.manager.installed()
-        self.running = host.text("/proc/sys/kernel/osrelease").strip()
-        self.next = self._next_kernel()
+        self.running = self._image_kernel() if host.in_image else host.text("/proc/sys/kernel/osrelease").strip()
+        self.next = self.running if host.in_image else self._next_kernel()
+
+    def _image_kernel(self) -> str:
+        """The kernel that runs is another machine's. The RHEL family also keeps each kernel beside its modules."""
+        host = self.host
+        kernels = [name.removeprefix("vmlinuz-") for name in host.names("/boot") if name.startswith("vmlinuz-")]
+        kernels += [name for name in host.names("/lib/modules") if host.exists(f"/lib/modules/{name}/vmlinuz")]
+        kernels = [name for name in kernels if host.exists(f"/lib/modules/{name}")]
+        if not kernels and (self.doca or self.wanted["kernels"]):
+            raise Refusal("the image has no kernel: install one first; nothing was changed")
+        return max(kernels, key=in_order, default="")
 
     def _next_kernel(self) -> str:
         host = self.host
@@ -190,6 +201,8 @@ class Stack:
         self._build_for_next_kernel()
         host.settle("gpu-modules", self._rebuild_gpu_modules)
         host.settle("initramfs", host.rebuild_initramfs)
+        if host.in_image:
+            return {"reboot_required": False}
         on_disk = host.ask("modinfo", "-F", "srcversion", "mlx5_core")[1].strip()
         loaded = "O" in host.text("/sys/module/mlx5_core/taint")
         return {"reboot_required": not loaded or on_disk != host.text("/sys/module/mlx5_core/srcversion").strip()}
@@ -230,6 +243,7 @@ def main() -> None:
             "stack": {"type": "str", "choices": ["inbox", "doca-ofed"], "required": True},
             "profile": {"type": "str", "default": "doca-ofed"},
             "kernels": {"type": "list", "elements": "str", "default": []},
+            "in_image": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )

@@ -50,3 +50,6 @@ argument_specs:
         description: Which of `packages`, `modules`, `limits`, `descriptions` and `ipoib` to see to. By default, all.
         type: list
         elements: str
+      driver_in_image:
+        description: The host is an image's root. Modules are built for its newest kernel, and nothing is loaded or set now.
+        type: bool

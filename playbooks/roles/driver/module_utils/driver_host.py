@@ -21,6 +21,10 @@ class Host:
         self.root = root
         self.changed = False
 
+    @property
+    def in_image(self) -> bool:
+        return bool(self.module.params.get("in_image"))
+
     def exists(self, path: str) -> bool:
         return os.path.exists(self.root + path)
 
@@ -94,7 +98,7 @@ class Host:
         if self.has("update-initramfs"):
             self.run("update-initramfs", "-u", "-k", "all")
         elif self.has("dracut"):
-            self.run("dracut", "--force", "--regenerate-all")
+            self.run("dracut", "--force", "--regenerate-all", *["--no-hostonly"] * self.in_image)
 
 
 def answer(module: Any, work: Callable[[Host], dict[str, Any] | None]) -> None:

@@ -4,6 +4,7 @@
     nics: "{{ driver_nics }}"
     describe: "{{ 'descriptions' in driver_parts }}"
     ipoib: "{{ driver_ipoib if 'ipoib' in driver_parts else {} }}"
+  when: not driver_in_image | bool
 
 - name: Set IPoIB interfaces whenever they appear
   ansible.builtin.template:

@@ -2,6 +2,7 @@
 - name: Check the kernel, and work out the packages by a dry run
   rdma_stack:
     step: resolve
+    in_image: "{{ driver_in_image }}"
     stack: "{{ driver_stack }}"
     version: "{{ driver_version }}"
     repository: "{{ driver_repository }}"
@@ -32,6 +33,7 @@
 - name: Hold them, and see that the next boot has their modules
   rdma_stack:
     step: finish
+    in_image: "{{ driver_in_image }}"
     stack: "{{ driver_stack }}"
     version: "{{ driver_version }}"
     profile: "{{ driver_profile }}"

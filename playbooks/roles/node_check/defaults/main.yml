@@ -9,3 +9,5 @@ node_check_reports: false
 node_check_timer_interval_s: 0
 # Whether to remove the parts that this host should not have.
 node_check_prune: false
+# Whether the host is an image's root, in which no unit is started or stopped.
+node_check_in_image: false

@@ -18,3 +18,6 @@ argument_specs:
       node_check_prune:
         description: Whether to remove the parts that this host should not have.
         type: bool
+      node_check_in_image:
+        description: Whether the host is an image's root, in which no unit is started or stopped.
+        type: bool

@@ -10,6 +10,7 @@
     name: "{{ item.name }}.{{ item.trigger }}"
     state: stopped
   loop: "{{ __node_check_found.results | selectattr('stat.exists') | map(attribute='item') }}"
+  when: not node_check_in_image | bool
 
 - name: Remove them
   ansible.builtin.file:

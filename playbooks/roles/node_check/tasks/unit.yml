@@ -23,4 +23,4 @@
     daemon_reload: "{{ __node_check_renew }}"
   vars:
     __node_check_renew: "{{ __node_check_unit.trigger == 'timer' and __node_check_written is changed }}"
-  when: not (ansible_check_mode and __node_check_written is changed)
+  when: not (node_check_in_image | bool or (ansible_check_mode and __node_check_written is changed))
