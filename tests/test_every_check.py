@@ -15,12 +15,11 @@ pytestmark = pytest.mark.last
 CASES = {"passing": {"pass"}, "failing": {"fail", "warn"}, "unreadable": {"unknown", "unreadable"}}
 # Verdicts that a check cannot give.
 NEVER = {
-    "passing": {
-        "device.reachable",
-        "device.unique",
-        "waiver.expired",
-    },  # these prove nothing by holding
-    "failing": {"device.reachable"},
+    # These speak only of what is wrong, and prove nothing by holding.
+    "passing": {"device.reachable", "device.unique", "nic.guid", "nic.name", "switch.alive", "waiver.expired"}
+    | {"traffic.frame-size", "traffic.idle", "traffic.ready"},
+    # These say what could not be read or tested, which is never a failure.
+    "failing": {"device.reachable", "job.ranks", "subnet.counters", "subnet.readable", "traffic.idle"},
     "unreadable": {"device.unique", "waiver.expired"},  # they need no reading of their own
 }
 

@@ -13,6 +13,8 @@ from tests.hosts.test_real_hosts import unpack
 from tests.support.cli import fabricops
 from tests.support.schemas import conforms
 
+pytestmark = pytest.mark.slow
+
 # Switch chips, HCAs, aggregation nodes, links with those of aggregation nodes, and links between switches.
 COUNTS = {
     "hdr-directors-terminal-log.txt": (400, 2328, 0, 8723, 6395),

@@ -9,6 +9,8 @@ from tests.support.lab import running_lab
 from tests.support.sites import write_tree
 from tests.support.traffic import StandIns, alarms, only_alarm
 
+pytestmark = pytest.mark.slow
+
 GPUS = ("--nodes", "gpu[001-004]")
 PLAIN = """version: 1
 node_types: {cpu: {nics: {rail0: {device: mlx5_0, fabric: compute, rail: 0}}}}

@@ -18,6 +18,8 @@ from tests.support.schemas import conforms
 from tests.support.sites import write_tree
 from tests.support.traffic import StandIns, alarms, interruptible, only_alarm
 
+pytestmark = pytest.mark.slow
+
 SITE = """version: 1
 node_types:
   gpu:
@@ -146,7 +148,6 @@ def test_no_process_outlives_an_interrupted_run(site, ending):
     assert gone() if ending == signal.SIGINT else wait_for("the flows to end", gone, 60)
 
 
-@pytest.mark.slow
 def test_a_flow_that_hangs_ends_at_its_deadline(site):
     site.behave(held=str(site.folder / "never"))
     result = fabricops("bench", "incast", "--site", site.lab.folder, "--timeout", 24, "--nodes", "gpu[1-3]")
@@ -181,7 +182,6 @@ def test_incast_names_loss_and_missing_marks(site):
     assert result.findings("warn") == [("traffic.congestion", "gpu2:rail0")]
 
 
-@pytest.mark.slow
 def test_incast_names_the_switch_port_that_discards(start_lab, tmp_path):
     site = StandIns(start_lab("roce"), 130)
     with ThreadPoolExecutor() as pool:
@@ -226,6 +226,7 @@ def test_scale_repeats_on_more_and_more_nodes(site):
         ("%", "4 nodes", 75, 1),
     ]
     assert alarms(result) == [("traffic.scaling", "compute")]
+    assert alarms(site.bench("scale", busbw={"2": 48, "4": 46}, job_grows=over_rdma(site))) == []
 
 
 @pytest.mark.parametrize(

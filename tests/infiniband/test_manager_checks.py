@@ -4,7 +4,10 @@ import re
 
 import pytest
 
+from fabricops.engine.judge import judge
 from fabricops.infiniband.opensm.adoption import sections_from_facts
+from fabricops.infiniband.subnet.table_checks import partition_index0
+from fabricops.jobs.partition_checks import partition_shared
 from tests.support.subnet import PORT
 
 OPTIONS, STARTED, PARTITIONS = "/etc/opensm/opensm.conf", "/run/opensm/started.conf", "/etc/opensm/partitions.conf"
@@ -268,3 +271,27 @@ def test_nvidias_standby_that_ties_with_the_first_manager_is_not_told_to_restart
     assert ("sm.service", "build") not in found
     drafted = sections_from_facts(subnet.facts(), "compute", {})[0]["subnet_manager"]
     assert (drafted["build"], drafted["hosts"]["sm2"]["priority"]) == ("nvidia", 13)
+
+
+def test_a_port_with_another_subnet_prefix_is_named(subnet):
+    subnet.port_file("gpu003:rail1", "gids/0", "fe80:0000:0000:0001:0002:c903:0000:0001")
+    [found] = [each for each in subnet.findings() if each.check == "sm.subnet-prefix"]
+    assert (found.status, found.observed, set(found.affects)) == ("fail", "0xfe80000000000001", {"gpu003"})
+
+
+def test_a_partition_that_is_to_come_first_does(subnet):
+    subnet.intend('full: "gpu[003-004]"', 'full: "gpu[003-004]", index0: true')
+
+    def late():
+        return [str(each.subject) for each in judge(subnet.facts(), checks=[partition_index0]).findings]
+
+    assert {subject.partition(":")[0] for subject in late()} == {"gpu003", "gpu004"}
+    subnet.answer(" pkeys ", lambda text: text.replace("0x7fff 0x8020", "0x8020 0x7fff"))
+    assert late() == []
+
+
+@pytest.mark.parametrize(("nodes", "status"), [(["gpu001", "gpu002"], "pass"), (["gpu001", "gpu003"], "fail")])
+def test_a_jobs_nodes_share_a_partition(subnet, nodes, status):
+    facts = subnet.facts("preflight", nodes=nodes)
+    facts.scope = facts.scope._replace(job="7")
+    assert [each.status for each in judge(facts, keep_all=True, checks=[partition_shared]).findings] == [status]

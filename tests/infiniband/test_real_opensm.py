@@ -16,7 +16,7 @@ from tests.support.cli import fabricops
 from tests.support.lab import faulted, running_lab, wait_for
 from tests.support.tools import require
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 MANAGERS = ("sm1", "sm2")
 PARTITIONS, OPTIONS = "/etc/opensm/partitions.conf", "/etc/opensm/opensm.conf"
@@ -110,7 +110,6 @@ def test_with_the_master_killed_the_standby_takes_over_and_drift_says_so(lab):
     assert roles(lab) == ["MASTER", "STANDBY"]
 
 
-@pytest.mark.slow
 def test_a_master_that_crashes_is_started_again(lab):
     before = started(lab)
     lab.must("sm1", "systemctl kill --signal=KILL opensm")
@@ -118,7 +117,6 @@ def test_a_master_that_crashes_is_started_again(lab):
     assert alarms(lab) == []
 
 
-@pytest.mark.slow
 def test_a_new_member_list_is_reloaded_standby_first_and_a_loss_needs_leave(lab):
     before = started(lab)
     edit(lab, 'full: "gpu[003-004]"', 'full: "gpu[002,004]"')
@@ -137,7 +135,6 @@ def test_a_new_member_list_is_reloaded_standby_first_and_a_loss_needs_leave(lab)
     assert alarms(lab) == []
 
 
-@pytest.mark.slow
 def test_a_finished_run_can_be_rolled_back(lab):
     before = [lab.path(host, PARTITIONS).read_text() for host in MANAGERS]
     with edited(lab, "      team-b:", '      trial: {pkey: "0x0050", full: gpu001}\n      team-b:'):
@@ -148,7 +145,6 @@ def test_a_finished_run_can_be_rolled_back(lab):
     assert [lab.path(host, PARTITIONS).read_text() for host in MANAGERS] == before
 
 
-@pytest.mark.slow
 def test_a_new_subnet_prefix_restarts_the_standby_and_then_the_master(lab):
     """The hazards auto-both-sms-restarted and auto-sm-reload-assumed."""
     before = started(lab)
@@ -163,7 +159,6 @@ def test_a_new_subnet_prefix_restarts_the_standby_and_then_the_master(lab):
     assert alarms(lab) == []
 
 
-@pytest.mark.slow
 def test_an_engine_that_rejects_the_subnet_is_taken_back_on_both_managers(lab):
     before = [lab.path(host, OPTIONS).read_text() for host in MANAGERS]
     with edited(lab, "routing: [ftree, updn]", "routing: [torus-2QoS]"):
@@ -174,7 +169,6 @@ def test_an_engine_that_rejects_the_subnet_is_taken_back_on_both_managers(lab):
     assert alarms(lab) == []
 
 
-@pytest.mark.slow
 def test_a_partition_file_that_does_not_parse_never_reaches_a_manager(lab):
     good, workspace = lab.path("sm1", PARTITIONS).read_text(), Workspace(lab.folder)
     given = variables(workspace.site)["sm1"]
@@ -194,7 +188,6 @@ def test_a_partition_file_that_does_not_parse_never_reaches_a_manager(lab):
     assert roles(lab) == ["MASTER", "STANDBY"]
 
 
-@pytest.mark.slow
 def test_what_intent_does_not_declare_stays_until_it_is_pruned(lab):
     guest = f"guest=0x0070: {port_at(lab, 'gpu001:rail0')['guid']:#x}=full;\n"
     lab.write_file("sm1", PARTITIONS, lab.path("sm1", PARTITIONS).read_text() + guest)
@@ -214,7 +207,6 @@ def test_what_intent_does_not_declare_stays_until_it_is_pruned(lab):
     assert alarms(lab) == []
 
 
-@pytest.mark.slow
 def test_keys_from_the_vault_reach_opensm_conf_and_nothing_else(lab, tmp_path, monkeypatch):
     keys = {"m_key": 0x5EC2E7A1B2C3D401, "sm_key": 0x5EC2E7A1B2C3D402, "sa_key": 0x5EC2E7A1B2C3D403}
     vault, password, out = lab.folder / "group_vars/all/vault.yml", tmp_path / "password", tmp_path / "out"

@@ -10,6 +10,7 @@ from fabricops.engine.catalogue import built_in_checks
 from fabricops.engine.judge import judge
 from fabricops.engine.plan import plan
 from fabricops.lab.switches.emulator import Port
+from fabricops.switches.port_checks import switch_balance
 from fabricops.switches.qos.desired import desired_of
 from fabricops.switches.recording import record_switch
 from tests.support.sites import facts_of, site_from
@@ -211,3 +212,11 @@ def test_a_plan_has_the_very_lines_that_apply_sends(tmp_path):
         sent, lines = fabric.benches[name].apply(), [line.strip() for line in lines]
         assert sent[sent.index(lines[0]) :][: len(lines)] == lines
     assert commands_of(fabric.facts(), fabric.plan().changes) == {}
+
+
+@pytest.mark.parametrize(("billions", "status"), [(2, "pass"), (9, "warn")])
+def test_a_leafs_uplinks_share_its_traffic(fabric, billions, status):
+    fabric.set_port("leaf1:swp2", counters={"packets_sent": 10**9})
+    fabric.set_port("leaf1:swp3", counters={"packets_sent": billions * 10**9})
+    findings = judge(fabric.facts(), keep_all=True, checks=[switch_balance]).findings
+    assert [each.status for each in findings if each.subject.device == "leaf1"] == [status]

@@ -8,6 +8,8 @@ from tests.support.schemas import conforms
 from tests.support.sites import EXAMPLES
 from tests.support.switches import PLATFORMS, only
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def lab():
