@@ -31,6 +31,7 @@ Transport = Callable[[Mapping[str, Mapping[str, Any]], Callable[[str, Output], N
 # The probe stops early enough to send what it has.
 _PROBE_SHARE = 0.75
 _FALLBACK_ROUNDS = 3
+_OF_SUBNETS = ("fabricops.infiniband.subnet.reads", "fabricops.infiniband.opensm.reads")
 
 
 def readings_by_host(site: Site, scope: Scope) -> dict[str, Readings]:
@@ -54,13 +55,17 @@ def collect_hosts(
     timeout_s: float,
     progress: Progress,
     through: Transport | None = None,
+    *,
+    subnets: bool = True,
 ) -> Records:
-    readings = readings_by_host(site, scope)
+    """Without `subnets`, no host is asked about a subnet or its managers."""
+    modules = [module for module in reading_modules() if subnets or module.__name__ not in _OF_SUBNETS]
+    readings = _by_host(scope, {module.__name__: module.requests(site, scope) for module in modules})
     records = probe_hosts(site, inventory, readings, timeout_s, progress, through)
     once_more = {host: readings[host] for host in dropped(records)}
     records |= probe_hosts(site, inventory, once_more, timeout_s, progress, through)
     so_far = Snapshot(0, records)
-    modules = [module for module in reading_modules() if hasattr(module, "fallback")]
+    modules = [module for module in modules if hasattr(module, "fallback")]
     for _ in range(_FALLBACK_ROUNDS):
         again = _by_host(scope, {module.__name__: module.fallback(site, scope, so_far) for module in modules})
         if not again:

@@ -22,10 +22,12 @@ def collect(
     timeout_s: float = DEFAULT_TIMEOUT_S,
     progress: Progress = SILENT,
     through: Transport | None = None,
+    *,
+    subnets: bool = True,
 ) -> Snapshot:
     """Read hosts and Ethernet switches. Each device has `timeout_s`; one that fails holds up no other."""
     started = time.time()
-    records = collect_hosts(site, inventory, scope, timeout_s, progress, through)
+    records = collect_hosts(site, inventory, scope, timeout_s, progress, through, subnets=subnets)
     switches = [name for name in scope.switches if site.switches[name].platform]
     if switches:
         from fabricops.collect.switches import collect_switches  # Netmiko is slow to import

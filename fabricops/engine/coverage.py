@@ -49,7 +49,8 @@ def layers_of_a_subnet_but(*names: str) -> tuple[str, ...]:
 def oldest_evidence(facts: Facts) -> float:
     """A snapshot from the store joins readings of several runs. Devices outside the scope do not count."""
     site, scope, snapshot = facts.site, facts.scope, facts.snapshot
-    others = (site.nodes.keys() | site.switches.keys()) - {*scope.nodes, *scope.switches, *site.manager_hosts}
+    readers = (name for fabric in scope.fabrics for name in snapshot.readers_of(fabric))
+    others = (site.nodes.keys() | site.switches.keys()) - {*scope.nodes, *scope.switches, *site.manager_hosts, *readers}
     if snapshot.from_files:
         return snapshot.evidence(FILES).time
     return min((time for name, time in snapshot.read_at.items() if name not in others), default=snapshot.time)

@@ -11,9 +11,10 @@ import os
 import sqlite3
 import tempfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from fabricops.history import tables
 from fabricops.model.errors import InputError
@@ -29,6 +30,8 @@ BASELINE_AGE_S = 3600
 
 _BASELINE = "baseline"
 _NEXT_BASELINE = "next-baseline"
+# With the digest of the intent that they were read for: whole readings of switches and subnets, for `--max-age`.
+_SHARED = "shared "
 _TABLES = (
     "CREATE TABLE readings (id INTEGER PRIMARY KEY, time REAL, boot_id TEXT, record BLOB)",
     "CREATE TABLE slots (slot TEXT, device TEXT, reading INTEGER, PRIMARY KEY (slot, device))",
@@ -45,6 +48,14 @@ class StoreDamaged(InputError):
     """The store could not be read. It has been set aside, and the next use starts an empty one."""
 
 
+class Shared(NamedTuple):
+    """The readings of a run that later jobs may use. A run over the whole site `replaces_all` earlier ones."""
+
+    digest: str
+    devices: Collection[str]
+    replaces_all: bool
+
+
 class SnapshotStore:
     def __init__(self, state_dir: Path) -> None:
         self.path = state_dir / "snapshots.sqlite"
@@ -57,24 +68,64 @@ class SnapshotStore:
             held = self._held(db, slot)
             return self._snapshot(db, held, held if devices is None else devices)
 
+    def load_part(self, slot: str, devices: Collection[str], hosts: Collection[str]) -> Snapshot | None:
+        """These devices, and those of `hosts` that have read a subnet or may be the same machine as one of them."""
+        if not self.path.exists():
+            return None
+        with self._open() as db:
+            held, wanted = self._held(db, slot), set(devices)
+            boots = {held[name][2] for name in held.keys() & wanted} - {None}
+            shared = db.execute("SELECT device FROM slots WHERE slot GLOB ?", (f"{_SHARED}*",))
+            wanted.update(name for [name] in shared if name in hosts)
+            part = self._snapshot(db, held, (name for name in held if name in wanted or held[name][2] in boots))
+        if part is None:
+            return None
+        read_at = {name: held[name][1] for name in part.devices}
+        return Snapshot(max(time for _, time, _ in held.values()), part.devices, read_at)
+
+    def shared(self, digest: str, since: float, until: float, wanted: Callable[[str], bool]) -> Snapshot | None:
+        """The wanted readings of switches and subnets that were taken for this intent between these times."""
+        if not self.path.exists():
+            return None
+        with self._open() as db:
+            held = self._held(db, _SHARED + digest)
+            recent = (name for name, (_, time, _) in held.items() if since <= time <= until)
+            found = self._snapshot(db, held, filter(wanted, recent))
+        return found and found._replace(read_at={name: held[name][1] for name in found.devices})
+
+    def forget_shared(self) -> None:
+        with self._open() as db:
+            db.execute("DELETE FROM slots WHERE slot GLOB ?", (f"{_SHARED}*",))
+
     def baseline(self, now: Snapshot) -> Snapshot | None:
         """The readings that the counters in `now` are judged against."""
         if not self.path.exists():
             return None
         with self._open() as db:
-            aged = {name: held for name, held in self._held(db, _NEXT_BASELINE).items() if _aged(held[1], now)}
+            waiting = self._held(db, _NEXT_BASELINE).items()
+            aged = {name: held for name, held in waiting if _aged(held[1], now.read_at.get(name, now.time))}
             earlier = self._snapshot(db, self._held(db, _BASELINE) | aged, now.devices)
         # When a stored reading is judged again, it is no baseline for itself.
         records = {name: each for name, each in earlier.devices.items() if each != now.devices[name]} if earlier else {}
         return earlier._replace(devices=records) if earlier and records else None
 
-    def keep(self, snapshot: Snapshot, *, good: bool, complete: Collection[str], afresh: Collection[str] = ()) -> None:
+    def keep(
+        self,
+        snapshot: Snapshot,
+        *,
+        good: bool,
+        complete: Collection[str],
+        afresh: Collection[str] = (),
+        shared: Shared | None = None,
+    ) -> None:
         """Store a run's readings. Those of devices that were read in part, or not `complete`, only fill gaps.
 
         The readings of the devices in `afresh` become their baseline at once, as after a reboot.
         """
         with self._open() as db:
             latest, waiting = self._held(db, LATEST), self._held(db, _NEXT_BASELINE)
+            if shared and shared.replaces_all:
+                db.execute("DELETE FROM slots WHERE slot GLOB ?", (f"{_SHARED}*",))
             for name, record in snapshot.devices.items():
                 if name not in complete and name in latest:
                     continue
@@ -82,11 +133,13 @@ class SnapshotStore:
                 values = (snapshot.time, record.get("boot_id"), blob)
                 reading = db.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?)", values).lastrowid
                 slots = dict.fromkeys([LATEST, LAST_GOOD] if good else [LATEST], reading)
+                if shared and name in shared.devices:
+                    slots[_SHARED + shared.digest] = reading
                 if "error" in record or "cut_short" in record:
                     pass
                 elif name in afresh or name not in waiting or waiting[name][2] != record.get("boot_id"):
                     slots |= {_BASELINE: reading, _NEXT_BASELINE: reading}
-                elif _aged(waiting[name][1], snapshot):
+                elif _aged(waiting[name][1], snapshot.time):
                     slots |= {_BASELINE: waiting[name][0], _NEXT_BASELINE: reading}
                 db.executemany("REPLACE INTO slots VALUES (?, ?, ?)", [(slot, name, id) for slot, id in slots.items()])
             db.execute("DELETE FROM readings WHERE id NOT IN (SELECT reading FROM slots)")
@@ -151,5 +204,5 @@ def _is_damage(error: Exception) -> bool:
     return isinstance(error, (zlib.error, json.JSONDecodeError, UnicodeDecodeError))
 
 
-def _aged(time: float, now: Snapshot) -> bool:
-    return abs(now.time - time) >= BASELINE_AGE_S
+def _aged(time: float, now: float) -> bool:
+    return abs(now - time) >= BASELINE_AGE_S

@@ -29,5 +29,9 @@ class Snapshot(NamedTuple):
         """It rests on files that the user saved. A device that they do not show is skipped, and is not unknown."""
         return FILES in self.devices
 
+    def readers_of(self, fabric: str) -> list[str]:
+        """The hosts that were asked to read a subnet, and answered."""
+        return [name for name, record in self.devices.items() if f"subnet {fabric}" in record.get("notes", ())]
+
     def evidence(self, device: str) -> Evidence:
         return Evidence(device, self.devices.get(device, _NOT_SAVED if self.from_files else _NOT_COLLECTED))

@@ -64,6 +64,8 @@ def coverage(report: Report) -> str:
     if files := report.extra.get("files"):
         named = files[0] if len(files) == 1 else counted(len(files), "file")
         read = printable(f"This verdict rests on {named}, and no device was contacted. {read}")
+    if stored := report.extra.get("stored"):
+        read = f"{read} That is the oldest stored reading of {printable(stored)}; the hosts were read now."
     left_out = f"Not checked: {', '.join(report.not_checked)}." if report.not_checked else ""
     return f"{read} {left_out}".strip()
 

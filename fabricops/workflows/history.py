@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sqlite3
 import tempfile
 import time
@@ -23,17 +22,9 @@ from fabricops.model.scope import Scope
 from fabricops.model.sections.cabling import End
 from fabricops.model.site import Site
 from fabricops.model.snapshot import Snapshot
+from fabricops.system.durations import seconds_of
 from fabricops.workflows.memory import keep_run, past_in
 from fabricops.workflows.workspace import Workspace
-
-_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-
-
-def seconds_of(flag: str, text: str) -> float:
-    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip())
-    if not found:
-        raise InputError(f"{flag} {text}: give a number and one of s, m, h, d and w, as in 30d")
-    return float(found[1]) * _UNITS_S[found[2]]
 
 
 @contextmanager

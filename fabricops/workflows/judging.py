@@ -12,11 +12,13 @@ from fabricops.history.store import LAST_GOOD, LATEST, SnapshotStore, StoreDamag
 from fabricops.model.errors import InputError
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Finding, Report, Status, Subject
+from fabricops.model.hostlist import compress
 from fabricops.model.scope import Scope
 from fabricops.model.snapshot import FILES, Snapshot
 from fabricops.reports.wording import when
 from fabricops.service.figures import link_figures
 from fabricops.workflows.memory import keep_run, recall
+from fabricops.workflows.recent import live_part, read_what_is_doubted, read_what_is_old
 from fabricops.workflows.workspace import Workspace
 
 _LINKS_ON_THE_PAGE = 50
@@ -34,17 +36,28 @@ def collect_to_file(workspace: Workspace, path: Path) -> Report:
     return Report.of(findings, snapshot.time).without_passes()
 
 
-def run_checks(workspace: Workspace, scope: Scope, *, since: str | None, keep_all: bool) -> tuple[Facts, Report]:
+def run_checks(
+    workspace: Workspace, scope: Scope, *, since: str | None, keep_all: bool, max_age_s: float | None = None
+) -> tuple[Facts, Report]:
     """Read the scope and judge it. A live run is judged against the stored baseline, and is stored in its turn."""
     live = not (workspace.snapshot or workspace.root or workspace.files)
     store = SnapshotStore(workspace.state_dir)
     earlier = _earlier(workspace, store, since)
-    snapshot = workspace.collect(scope)
     stored = live or workspace.snapshot == LATEST
     from_store = stored and (since == LAST_GOOD or earlier is None)
-    baseline = _unless_damaged(workspace, lambda: store.baseline(snapshot)) if from_store else earlier
-    facts = recall(workspace, Facts(workspace.site, scope, snapshot, baseline), live=live)
-    report = judge(facts, keep_all=keep_all or earlier is not None)
+
+    def judged(snapshot: Snapshot) -> tuple[Facts, Report]:
+        baseline = _unless_damaged(workspace, lambda: store.baseline(snapshot)) if from_store else earlier
+        facts = recall(workspace, Facts(workspace.site, scope, snapshot, baseline), live=live)
+        return facts, judge(facts, keep_all=keep_all or earlier is not None)
+
+    if max_age_s is None:
+        facts, report = judged(workspace.collect(scope))
+    else:
+        facts, report = judged(read_what_is_old(workspace, scope, max_age_s))
+        while again := read_what_is_doubted(workspace, facts, report):
+            facts, report = judged(again)
+    snapshot = facts.snapshot
     if earlier:
         before = judge(Facts(workspace.site, scope, earlier), keep_all=True)
         changed = list(_changed(before.findings, report.findings))
@@ -52,8 +65,12 @@ def run_checks(workspace: Workspace, scope: Scope, *, since: str | None, keep_al
     if snapshot.from_files:
         report = _resting_on_files(facts, report)
     if live:
+        reused = snapshot.read_at
+        if reused:
+            report = report._replace(extra={**report.extra, "stored": compress(reused)})
         try:
-            keep_run(store, facts, report, own_baseline=baseline is not earlier)
+            own = live_part(facts, report) if reused else (facts, report)
+            keep_run(store, *own, own_baseline=facts.baseline is not earlier)
         except InputError as error:
             workspace.progress.say(f"warning: this run leaves no baseline: {error}")
     report = report._replace(on_demand=_on_demand(workspace, facts, report, stored))

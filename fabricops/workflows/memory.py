@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fabricops.history import offences
 from fabricops.history.recording import record
-from fabricops.history.store import SnapshotStore
+from fabricops.history.store import Shared, SnapshotStore
 from fabricops.infiniband.subnet.counters import readers_without_baseline
 from fabricops.model.errors import ExitStatus, InputError
 from fabricops.model.facts import Facts
@@ -37,9 +37,18 @@ def keep_run(store: SnapshotStore, facts: Facts, report: Report, *, own_baseline
     scope, snapshot = facts.scope, facts.snapshot
     complete = set(snapshot.devices if scope.whole else (*scope.nodes, *scope.switches))
     afresh = _to_start_afresh(facts, report) if own_baseline else set()
-    store.keep(snapshot, good=report.exit_status is ExitStatus.GOOD, complete=complete, afresh=afresh)
+    good = report.exit_status is ExitStatus.GOOD
+    store.keep(snapshot, good=good, complete=complete, afresh=afresh, shared=_to_share(facts))
     with store.history() as db:
         record(db, facts, report)
+
+
+def _to_share(facts: Facts) -> Shared:
+    """Every run reads a switch whole, but only one over the whole site reads all of a subnet."""
+    site, scope = facts.site, facts.scope
+    whole = scope.whole and len(scope.fabrics) == len(site.fabrics)
+    readers = (name for fabric in scope.fabrics for name in facts.snapshot.readers_of(fabric))
+    return Shared(site.digest, {*scope.switches, *((*site.manager_hosts, *readers) if whole else ())}, whole)
 
 
 def _to_start_afresh(facts: Facts, report: Report) -> set[str]:

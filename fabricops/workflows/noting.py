@@ -22,14 +22,17 @@ def note_changes(workspace: Workspace, changes: Iterable[Change], run: Run | Non
     """Call this with the changes that are about to be made, and again with those that a `run` has made.
 
     A change that disturbs traffic may drop links, which is no fault of their cables. The ports that a run disables are
-    remembered, as no other is ever enabled.
+    remembered, as no other is ever enabled. After any change, no job relies on what was read before it.
     """
     disturbing = [change for change in changes if change.impact is not Impact.NONE]
-    if not disturbing and not (run and run.error):
-        return
+    store = SnapshotStore(workspace.state_dir)
     now, text = time.time(), f"run {run.id} changed it" if run else "a run began that may disturb its traffic"
     try:
-        with SnapshotStore(workspace.state_dir).history() as db:
+        if store.path.exists():
+            store.forget_shared()
+        if not disturbing and not (run and run.error):
+            return
+        with store.history() as db:
             offences.note_apply(db, {each.subject.device for each in disturbing if each.subject.device}, now, text)
             if run:
                 _note_ports(db, run, now)

@@ -30,6 +30,7 @@ class Job(NamedTuple):
     need: int | None = None
     env_dir: Path | None = None
     traffic: bool = False
+    max_age_s: float | None = None
 
 
 def preflight(workspace: Workspace, job: Job, *, since: str | None = None, keep_all: bool = False) -> Report:
@@ -39,7 +40,10 @@ def preflight(workspace: Workspace, job: Job, *, since: str | None = None, keep_
         )
     if workspace.files and (job.env_dir or job.id):
         raise InputError("--env-dir and --job need the hosts themselves, so they cannot go with --from")
-    facts, report = run_checks(workspace, _scope(workspace, job), since=since, keep_all=keep_all)
+    if job.max_age_s is not None and (workspace.local or workspace.snapshot or workspace.files):
+        raise InputError("--max-age is for a live run, so it cannot go with --local, --root, --snapshot or --from")
+    scope = _scope(workspace, job)
+    facts, report = run_checks(workspace, scope, since=since, keep_all=keep_all, max_age_s=job.max_age_s)
     if job.traffic:
         report = _with_traffic(workspace, facts.scope, report, keep_all)
     nodes = fitness(report, facts.scope.nodes)

@@ -101,10 +101,25 @@ class Workspace:
         if self.files:
             return self._of_files(self.files)
         if self.snapshot:
-            return self.saved_snapshot(self.snapshot)
+            return self._stored_part(scope) or self.saved_snapshot(self.snapshot)
+        return self.read(scope)
+
+    def read(self, scope: Scope, *, subnets: bool = True) -> Snapshot:
         from fabricops.collect.snapshot import collect
 
-        return collect(self.site, self.inventory, scope, self.timeout_s, self.progress)
+        return collect(self.site, self.inventory, scope, self.timeout_s, self.progress, subnets=subnets)
+
+    def _stored_part(self, scope: Scope) -> Snapshot | None:
+        """For a narrowed run on the store, the readings that it needs; None where that takes all of them."""
+        from fabricops.history.store import LAST_GOOD, LATEST, SnapshotStore
+
+        site = self.site
+        if scope.whole or self.snapshot not in (LATEST, LAST_GOOD):
+            return None
+        devices = {*scope.nodes, *scope.switches, *site.manager_hosts}
+        part = SnapshotStore(self.state_dir).load_part(self.snapshot, devices, site.nodes)
+        subnets = [name for name in scope.fabrics if site.fabrics[name].kind == "infiniband"]
+        return part if part and all(map(part.readers_of, subnets)) else None
 
     def saved_snapshot(self, name: str) -> Snapshot:
         from fabricops.history.snapshot_file import read_snapshot

@@ -30,10 +30,16 @@ def command(
     traffic: Annotated[
         bool, typer.Option("--traffic", help="Also run `bench pairs` on the fit nodes, which must be idle or yours.")
     ] = False,
+    max_age: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="Take switches and subnets from the store if read this recently, as in 5m."),
+    ] = None,
     since: Since = None,
 ) -> None:
     """Say whether a job can run on these nodes now, and which are fit."""
+    from fabricops.system.durations import seconds_of
     from fabricops.workflows.preflight import Job, preflight
 
-    asked = Job(job, partition, traffic_class, need, env_dir, traffic)
+    max_age_s = None if max_age is None else seconds_of("--max-age", max_age)
+    asked = Job(job, partition, traffic_class, need, env_dir, traffic, max_age_s)
     output.report(preflight(workspace, asked, since=since, keep_all=output.keep_all), "preflight", workspace.site)

@@ -75,8 +75,7 @@ class SubnetView:
 
 def attempts(snapshot: Snapshot, fabric: str) -> dict[str, SubnetView]:
     """The hosts that were asked to read a subnet, and answered."""
-    hosts = [name for name, record in snapshot.devices.items() if f"subnet {fabric}" in record.get("notes", ())]
-    return {name: SubnetView(snapshot.evidence(name), fabric) for name in hosts}
+    return {name: SubnetView(snapshot.evidence(name), fabric) for name in snapshot.readers_of(fabric)}
 
 
 def subnet_view_in(site: Site, snapshot: Snapshot, fabric: str) -> SubnetView:
