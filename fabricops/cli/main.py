@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import sys
@@ -15,6 +16,7 @@ def main() -> None:
         return
     # A large site is millions of objects that stay. By default the collector would walk them over and over.
     gc.set_threshold(200_000, 30, 100)
+    atexit.register(gc.freeze)
     from fabricops.cli.app import app
     from fabricops.model.errors import ExitStatus, FabricopsError
 

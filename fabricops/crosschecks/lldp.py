@@ -7,6 +7,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from fabricops.hosts.nics.lldp_reads import LLDPCTL
@@ -37,6 +38,7 @@ def parse_lldpctl(text: str) -> dict[str, list[Neighbour]]:
     return dict(found)
 
 
+@lru_cache(maxsize=4096)
 def _port_key(name: str) -> str:
     """Eth1/1 and Et1/1 are Ethernet1/1."""
     return re.sub(r"^(?:ethernet|eth|et) ?(?=\d)", "e", name.strip('" ').lower())

@@ -54,7 +54,8 @@ def passage(facts: Facts, fabric: Fabric, end: End, dscp: int) -> Passage:
             return _at_nic(nic, dscp)
         running, switch = switch_state(facts, end.device).running, fabric.switches[end.device]
         found = facts.memo(_at_switch, running.port(end.port), switch.qos, fabric.mtu, dscp, switch.managed)
-        return found._replace(faults=(*found.faults, *map(_harmful, hazards_at(running, fabric, end, dscp))))
+        hazards = hazards_at(running, fabric, end, dscp)
+        return found._replace(faults=(*found.faults, *map(_harmful, hazards))) if hazards else found
     except Unreadable as error:
         return Passage({}, (unknown(str(error)),))
     except Inapplicable as error:

@@ -24,14 +24,21 @@ _CAPACITY = "path.capacity"
 _NOT_SET = "not set"
 
 
-def judge(facts: Facts, *, keep_all: bool = False, checks: Iterable[Check] | None = None) -> Report:
-    """Judge a snapshot. Passes and skips are counted, and with `keep_all` also listed."""
+def judge(
+    facts: Facts, *, keep_all: bool = False, checks: Iterable[Check] | None = None, two_cores: bool = False
+) -> Report:
+    """Judge a snapshot. Passes and skips are counted, and with `keep_all` also listed.
+
+    With `two_cores`, a child process judges the hosts while this one judges the fabric.
+    """
     offered = all_checks(facts.site.folder) if checks is None else checks
     chosen = [check for check in offered if facts.scope.purpose in check.purposes]
     # Without the check that weighs lost capacity, a loss stays the failure that its own check calls it.
     verdicts = _Verdicts(facts, keep_all, weighs_losses=any(check.id == _CAPACITY for check in chosen))
-    facts.findings = findings = verdicts.of(check for check in chosen if not check.last)
-    findings = [*findings, *verdicts.of(check for check in chosen if check.last)]
+    first, last = ([check for check in chosen if check.last is which] for which in (False, True))
+    run = verdicts.run_on_two_cores if two_cores and not keep_all else verdicts.run
+    facts.findings = findings = verdicts.of(run(first))
+    findings = [*findings, *verdicts.of(verdicts.run(last))]
     for finding in findings:
         verdicts.counts[finding.status] += 1
     findings.sort(key=lambda each: (-SEVERITY[each.status], natural_key(str(each.subject)), each.key))
@@ -56,11 +63,34 @@ class _Verdicts:
         self.passed: set[Subject] = set()
         self.judged: set[str] = set()
 
-    def of(self, checks: Iterable[Check]) -> list[Finding]:
-        """What these checks raise, with causes folded and waivers applied."""
+    def run(self, checks: Iterable[Check]) -> list[list[Raised]]:
+        """What each check raises."""
+        return [list(self._run(check)) for check in checks]
+
+    def run_on_two_cores(self, checks: list[Check]) -> list[list[Raised]]:
+        from fabricops.system.forking import in_child  # the on-node checker does not carry it
+
+        of_hosts = [check for check in checks if check.function.__module__.startswith("fabricops.hosts.")]
+        others = [check for check in checks if check not in of_hosts]
+
+        def judge_hosts() -> tuple[list[list[Raised]], dict[Status, int], set[Subject], set[str]]:
+            own = _Verdicts(self._facts, False, self._weighs_losses)
+            return own.run(of_hosts), own.counts, own.passed, own.judged
+
+        with in_child(judge_hosts) as result:
+            here = self.run(others)
+            there, counts, passed, judged = result()
+        self.counts = {status: count + counts[status] for status, count in self.counts.items()}
+        self.passed |= passed
+        self.judged |= judged
+        raised = dict(zip((check.id for check in (*others, *of_hosts)), (*here, *there)))
+        return [raised[check.id] for check in checks]
+
+    def of(self, by_check: list[list[Raised]]) -> list[Finding]:
+        """The findings, with causes folded and waivers applied."""
         raised: dict[tuple[str, str, str], Raised] = {}
-        for check in checks:
-            for each in self._run(check):
+        for of_check in by_check:
+            for each in of_check:
                 earlier = raised.get(each.finding.key)
                 if earlier is None or SEVERITY[each.finding.status] > SEVERITY[earlier.finding.status]:
                     raised[each.finding.key] = each

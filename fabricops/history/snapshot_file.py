@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import gzip
 import io
 import json
@@ -16,6 +15,7 @@ from typing import Any
 from fabricops.model.errors import InputError
 from fabricops.model.limits import DEVICE_OUTPUT_BYTES, MIB, SNAPSHOT_BYTES
 from fabricops.model.snapshot import Snapshot
+from fabricops.system.collector import without_collector
 from fabricops.system.documents import require_version
 from fabricops.system.files import atomic_file, decode, read_bytes
 
@@ -40,13 +40,8 @@ def write_snapshot(snapshot: Snapshot, path: Path) -> None:
 def read_snapshot(path: Path, *, compact: bool = False) -> Snapshot:
     """With `compact`, for a snapshot that is only to be judged, a large one takes a fraction of the memory."""
     data = read_bytes(path, SNAPSHOT_BYTES)
-    collecting = gc.isenabled()
-    gc.disable()  # millions of new objects, none of them garbage
-    try:
+    with without_collector():
         return (_compacted(data) if compact else None) or _whole(data, path)
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _compacted(data: bytes) -> Snapshot | None:

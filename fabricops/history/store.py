@@ -134,7 +134,7 @@ class SnapshotStore:
                 reading = db.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?)", values).lastrowid
                 slots = dict.fromkeys([LATEST, LAST_GOOD] if good else [LATEST], reading)
                 if shared and name in shared.devices:
-                    slots[_SHARED + shared.digest] = reading
+                    slots |= dict.fromkeys([_SHARED + shared.digest], reading)
                 if "error" in record or "cut_short" in record:
                     pass
                 elif name in afresh or name not in waiting or waiting[name][2] != record.get("boot_id"):

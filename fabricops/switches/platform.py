@@ -8,7 +8,6 @@ import pkgutil
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple, Protocol
@@ -259,10 +258,19 @@ def platform_for(network_os: str) -> Platform | None:
     return next((each for each in every if short == each.name or network_os in each.dialect.network_os), None)
 
 
-@contextmanager
-def parsing(what: str) -> Iterator[None]:
-    """Around a reader of a device's output: whatever has the wrong shape is Unreadable."""
-    try:
-        yield
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
-        raise Unreadable(f"{what} is not in the expected form ({type(error).__name__}: {str(error)[:80]})") from None
+class parsing:
+    """Around a reader of a device's output: whatever has the wrong shape is Unreadable.
+
+    It is entered several times for each port, where `contextmanager` would cost more than the reading.
+    """
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)):
+            why = f"{type(error).__name__}: {str(error)[:80]}"
+            raise Unreadable(f"{self._what} is not in the expected form ({why})") from None

@@ -17,11 +17,13 @@ from fabricops.model.scope import Scope
 from fabricops.model.snapshot import FILES, Snapshot
 from fabricops.reports.wording import when
 from fabricops.service.figures import link_figures
+from fabricops.system.collector import without_collector
 from fabricops.workflows.memory import keep_run, recall
 from fabricops.workflows.recent import live_part, read_what_is_doubted, read_what_is_old
 from fabricops.workflows.workspace import Workspace
 
 _LINKS_ON_THE_PAGE = 50
+_TWO_CORES_FROM = 400  # nodes; for fewer, a fork costs about as much as it saves
 _QUIET = (Status.PASS, Status.SKIPPED)
 
 
@@ -49,7 +51,9 @@ def run_checks(
     def judged(snapshot: Snapshot) -> tuple[Facts, Report]:
         baseline = _unless_damaged(workspace, lambda: store.baseline(snapshot)) if from_store else earlier
         facts = recall(workspace, Facts(workspace.site, scope, snapshot, baseline), live=live)
-        return facts, judge(facts, keep_all=keep_all or earlier is not None)
+        with without_collector():
+            two_cores = len(scope.nodes) >= _TWO_CORES_FROM
+            return facts, judge(facts, keep_all=keep_all or earlier is not None, two_cores=two_cores)
 
     if max_age_s is None:
         facts, report = judged(workspace.collect(scope))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from fabricops.hosts.ip.parse import parse_prefix
@@ -32,12 +33,18 @@ INTERFACES: Kept = {
 
 
 def pruned(lines: Tree, kept: Kept) -> Tree:
-    found = {}
+    found, patterns = {}, tuple(kept)
     for line, below in lines.items():
-        for pattern, inner in kept.items():
-            if re.fullmatch(pattern, line):
-                found[line] = pruned(below, inner)
-    return {line: below for line, below in found.items() if below or not line.startswith("interface ")}
+        if pattern := _last_match(patterns, line):
+            inner = pruned(below, kept[pattern]) if below else {}
+            if inner or not line.startswith("interface "):
+                found[line] = inner
+    return found
+
+
+@lru_cache(maxsize=8192)
+def _last_match(patterns: tuple[str, ...], line: str) -> str | None:
+    return next((pattern for pattern in reversed(patterns) if re.fullmatch(pattern, line)), None)
 
 
 def printed(lines: Tree, indent: str = "  ", depth: int = 0) -> Iterator[str]:

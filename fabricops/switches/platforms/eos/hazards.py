@@ -25,14 +25,20 @@ from fabricops.switches.qos.hazards import (
 )
 from fabricops.switches.trees import at
 
+# How every line begins in which `_of_line` may find something. Most switches have none.
+_SUSPECT = ("shape rate", "random-detect drop", "service-policy type pbr", "traffic-policy ", "ip ", "mac ")
+
 
 def hazards(tree: Tree) -> Hazards:
     path = at(tree, ON_THE_PATH)
     policies = at(path, "traffic-policies")
     for_a_vrf = [line for head, lines in policies.items() if head.startswith("vrf ") for line in lines]
+    blocks = [*at(tree, "ports").values(), *at(tree, "profiles").values()]
+    blocks += [inner for block in blocks for inner in block.values() if isinstance(inner, dict)]
+    suspect = any(line.startswith(_SUSPECT) for line in set().union(*blocks))
 
     def of(port: str, flow: Flow) -> Iterator[Hazard]:
-        block = merged(tree, port)
+        block = merged(tree, port) if suspect else {}
         for line in (*block, *at(block, f"tx-queue {flow.queue}")):
             yield from _of_line(path, line, flow)
         for line in for_a_vrf:

@@ -67,6 +67,8 @@ def _mtu(tree: Tree, port: str) -> int:
 
 
 def meaning(tree: Tree) -> Callable[[str], PortQos]:
+    alike: dict[str, PortQos] = {}
+
     @cache
     def shared(lines: str, routed: bool, mtu: int) -> PortQos:
         block = json.loads(lines)
@@ -84,7 +86,10 @@ def meaning(tree: Tree) -> Callable[[str], PortQos]:
     def of(port: str) -> PortQos:
         if port not in at(tree, "ports"):
             raise Unreadable(f"the configuration has no interface {port}")
-        return shared(json.dumps(merged(tree, port)), is_routed(tree, port), _mtu(tree, port))
+        own = repr(at(tree, "ports", port))  # a port's name means nothing
+        if own not in alike:
+            alike[own] = shared(json.dumps(merged(tree, port)), is_routed(tree, port), _mtu(tree, port))
+        return alike[own]
 
     return of
 
