@@ -9,6 +9,7 @@ from __future__ import annotations
 import ipaddress
 import json
 import re
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -136,6 +137,8 @@ def write_snapshot_of(scratch: Path, nodes: int, kind: str) -> tuple[Path, Path]
     factory, template = Factory(site), _host_template(scratch, kind)
     hosts = {name: factory.build(name, index, booted=False) for index, name in enumerate(site.nodes)}
     records = {name: template.filled(list(_words_of(host))) for name, host in hosts.items()}
+    for index, record in enumerate(records.values()):
+        record["boot_id"] = str(uuid.UUID(int=index))
     (_add_switches if kind == "roce" else _add_subnet)(site, hosts, records, scratch)
     write_snapshot(Snapshot(max(each["time"] for each in records.values()), records), scratch / "snapshot.json.gz")
     return scratch / "site", scratch / "snapshot.json.gz"

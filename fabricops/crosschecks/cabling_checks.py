@@ -76,15 +76,14 @@ def cable_peer(target: CablingTarget) -> Iterator[Outcome]:
 
     Next: follow the instruction. The two cables of a swap are one finding.
     """
-    for cable in target.fabric.cables:
-        if target.reach.has_cable(cable):
-            verdict = target.comparison.judge(cable)
-            if outcome := _judged(target, verdict):
-                subject = Subject(target.fabric.name, *cable.a)
-                lost = Loss() if outcome.status is Status.FAIL else None
-                yield _with_symptoms(target, verdict, outcome)._replace(
-                    subject=subject, affects=target.reach.affected_by(cable), lost=lost
-                )
+    for cable in target.reach.cables():
+        verdict = target.comparison.judge(cable)
+        if outcome := _judged(target, verdict):
+            subject = Subject(target.fabric.name, *cable.a)
+            lost = Loss() if outcome.status is Status.FAIL else None
+            yield _with_symptoms(target, verdict, outcome)._replace(
+                subject=subject, affects=target.reach.affected_by(cable), lost=lost
+            )
 
 
 def _with_symptoms(target: CablingTarget, verdict: Verdict, outcome: Outcome) -> Outcome:

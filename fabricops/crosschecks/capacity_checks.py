@@ -14,6 +14,7 @@ from fabricops.model.hostlist import compress, natural_key
 from fabricops.model.scope import PREFLIGHT
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.site import Fabric
+from fabricops.topology.paths import switches_between
 from fabricops.topology.reach import Reach
 from fabricops.topology.remaining import Capacities, JobTree, Part, capacities
 
@@ -45,11 +46,12 @@ def path_capacity(target: FabricTarget) -> Iterator[Outcome]:
     Next: mend the links that the warnings name, or keep the job inside that leaf or pod, or away from it.
     """
     facts, fabric = target.facts, target.fabric
-    between = [cable for cable in fabric.cables if cable.a.chassis in fabric.switches]
-    job = {} if facts.scope.local or not between else _job(target)
+    job = {} if facts.scope.local or not any(fabric.neighbours.values()) else _job(target)
     if len(job) < 2:
         return
     losses = [loss for finding in facts.findings for loss in finding.lost]
+    crossed = switches_between(fabric, job) if losses else set()
+    between = [cable for cable in fabric.cables_of(crossed) if {cable.a.chassis, cable.b.chassis} <= crossed]
     known = [loss for loss in losses if not loss.unread]
     short = list(_short(target, job, between, known))
     expected = f"at least {fabric.min_capacity_percent:g}% of the planned bandwidth"

@@ -29,7 +29,7 @@ class _Paths:
 
     def ports_by_switch(self) -> dict[str, list[End]]:
         ports = defaultdict(list)
-        for cable in self._fabric.cables:
+        for cable in self._fabric.cables_of({*self._nodes, *(here for here, _ in self._crossings.depth)}):
             if cable.a.device in self._nodes or (cable.a.device, cable.b.device) in self._crossings.depth:
                 for end in (cable.a, cable.b):
                     if end.device in self._fabric.switches:

@@ -70,7 +70,7 @@ def _nodes_by_switch(facts: Facts) -> dict[str, set[str]]:
     """A director's nodes are listed under their chip, and under the director."""
     found: dict[str, set[str]] = {}
     for fabric in facts.site.fabrics.values():
-        for cable in fabric.cables:
+        for cable in fabric.cables_of(facts.site.nodes):
             if cable.a.device in facts.site.nodes:
                 for name in {cable.b.device, cable.b.chassis}:
                     found.setdefault(name, set()).add(cable.a.device)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -46,6 +47,28 @@ class Fabric:
     def cable_at(self) -> Mapping[End, Cable]:
         """The planned cable at each port."""
         return {end: cable for cable in self.cables for end in (cable.a, cable.b)}
+
+    @cached_property
+    def _ends(self) -> Mapping[str, list[tuple[int, str]]]:
+        """For each node and chassis, its cables' places in the plan, with the chassis at their other ends."""
+        found: dict[str, list[tuple[int, str]]] = defaultdict(list)
+        for index, ((a, _), (b, _), _, _) in enumerate(self.cables):
+            if "/" in a or "/" in b:
+                a, b = self.cables[index].a.chassis, self.cables[index].b.chassis
+            found[a].append((index, b))
+            found[b].append((index, a))
+        return dict(found)
+
+    def cables_of(self, devices: Iterable[str]) -> list[Cable]:
+        """Those with an end at one of these nodes or switches, in the plan's order."""
+        places = {index for name in devices for index, _ in self._ends.get(name, ())}
+        return [self.cables[index] for index in sorted(places)]
+
+    @cached_property
+    def neighbours(self) -> Mapping[str, frozenset[str]]:
+        """The switches that each switch is cabled to. A director counts as one switch."""
+        switches, ends = self.switches, self._ends
+        return {name: frozenset({far for _, far in ends.get(name, ()) if far in switches}) for name in switches}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum
+from functools import cached_property
 from typing import Callable, NamedTuple
 
 from fabricops.model.finding import Outcome, failed, passed, skipped, unknown, warned
@@ -76,8 +77,12 @@ class CablingComparison:
     def __init__(self, planned: Iterable[Cable], sighting: Sighting, is_switch: Callable[[End], bool]) -> None:
         self.sighting = sighting
         self.is_switch = is_switch
-        self.planned: Mapping[End, End] = peers(planned)
+        self._plan = planned
         self.seen: Mapping[End, End] = peers(sighting.cables)
+
+    @cached_property
+    def planned(self) -> Mapping[End, End]:
+        return peers(self._plan)
 
     def judge(self, cable: Cable) -> Verdict:
         a, b = cable.a, cable.b

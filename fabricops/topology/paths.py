@@ -12,20 +12,13 @@ Graph = Mapping[str, Collection[str]]
 
 def switch_graph(fabric: Fabric) -> Graph:
     """Each switch's neighbours. A director counts as one switch."""
-    graph: dict[str, set[str]] = {name: set() for name in fabric.switches}
-    for cable in fabric.cables:
-        if cable.a.device in graph or "/" in cable.a.device:
-            a, b = cable.a.chassis, cable.b.chassis
-            if a != b:
-                graph[a].add(b)
-                graph[b].add(a)
-    return graph
+    return {name: peers - {name} if name in peers else peers for name, peers in fabric.neighbours.items()}
 
 
 def leaves_of(fabric: Fabric, nodes: Collection[str]) -> dict[str, set[str]]:
     """The switches that these nodes are cabled to, each with its nodes."""
     leaves = defaultdict(set)
-    for cable in fabric.cables:
+    for cable in fabric.cables_of(nodes):
         if cable.a.device in nodes and cable.b.chassis in fabric.switches:
             leaves[cable.b.chassis].add(cable.a.device)
     return dict(leaves)

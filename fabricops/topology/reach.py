@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fabricops.model.facts import Facts
 from fabricops.model.sections.cabling import Cable
@@ -16,21 +16,18 @@ class Reach:
     def __init__(self, facts: Facts, fabric: str) -> None:
         self._scope = facts.scope
         self._nodes, self._switches = set(facts.scope.nodes), set(facts.scope.switches)
-        planned = facts.site.fabrics[fabric]
-        self.neighbours: dict[str, set[str]] = {name: set() for name in planned.switches}
+        planned = self._planned = facts.site.fabrics[fabric]
+        self.neighbours = planned.neighbours
         self.attached: dict[str, list[Cable]] = defaultdict(list)
-        for cable in planned.cables:
-            a, b = cable.a.chassis, cable.b.chassis
-            if a in self.neighbours and b in self.neighbours:
-                self.neighbours[a].add(b)
-                self.neighbours[b].add(a)
-            elif b in self.neighbours:
-                self.attached[b].append(cable)
+        for cable in planned.cables_of(facts.site.nodes):
+            if (leaf := cable.b.chassis) in self.neighbours:
+                self.attached[leaf].append(cable)
         leaves = [name for name, switch in planned.switches.items() if switch.role == "leaf"]
         self._tier = tiers(self.neighbours, leaves or self.attached)
         self._below: dict[str, frozenset[str]] = {}
-        for name in sorted(self.neighbours, key=self.tier):
-            lower = (self._below[peer] for peer in self.neighbours[name] if self.tier(peer) < self.tier(name))
+        level = {name: self.tier(name) for name in self.neighbours}
+        for name in sorted(level, key=level.__getitem__):
+            lower = {self._below[peer] for peer in self.neighbours[name] if level[peer] < level[name]}
             own = frozenset(cable.a.device for cable in self.attached.get(name, ())) & self._nodes
             self._below[name] = own.union(*lower)
 
@@ -68,6 +65,12 @@ class Reach:
         """The device at one of a cable's ends that a narrowed run does not read."""
         devices = () if self._scope.whole else (cable.a.chassis, cable.b.chassis)
         return next((name for name in devices if name not in self._nodes and name not in self._switches), None)
+
+    def cables(self) -> Sequence[Cable]:
+        """Those that this run judges, in the plan's order."""
+        if self._scope.whole:
+            return self._planned.cables
+        return list(filter(self.has_cable, self._planned.cables_of(self._nodes | self._switches)))
 
     def has_cable(self, cable: Cable) -> bool:
         """A run narrowed to nodes judges the cables between them; one narrowed to switches, all of theirs."""

@@ -14,6 +14,7 @@ from fabricops.model import hostlist
 from fabricops.model.errors import InputError
 from fabricops.model.progress import SILENT, Progress
 from fabricops.model.scope import DRIFT, Scope
+from fabricops.system.collector import without_collector
 
 if TYPE_CHECKING:
     from fabricops.model.inventory import Inventory
@@ -61,7 +62,8 @@ class Workspace:
         from fabricops.intent.site import load_site
         from fabricops.workflows.check_settings import check_settings
 
-        return load_site(self.folder, [check_settings])
+        with without_collector():
+            return load_site(self.folder, [check_settings])
 
     @cached_property
     def inventory(self) -> Inventory:

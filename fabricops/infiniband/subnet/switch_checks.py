@@ -66,7 +66,7 @@ def _missing(target: NamedTarget, name: str, missing: Collection[str]) -> Outcom
     seen, chassis = target.subnet, name.partition("/")[0]
     planned = [
         (near, far)
-        for cable in target.fabric.cables
+        for cable in target.fabric.cables_of([chassis])
         for near, far in ((cable.a, cable.b), (cable.b, cable.a))
         if name in (near.device, near.chassis)
     ]

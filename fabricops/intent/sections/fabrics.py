@@ -31,7 +31,8 @@ def build_fabric(source: Source, name: str, nodes: Mapping[str, Node]) -> Fabric
             source.error(("fabrics", name, key), f"is not checked on `kind: {data['kind']}`", "remove it")
     switches = ethernet.build_switches(source, name)
     cables = expand_cabling(source, name, nodes, switches)
-    reserved = {cable for cable in cables if cable.a.chassis in source.absent or cable.b.chassis in source.absent}
+    absent = source.absent
+    reserved = {each for each in (cables if absent else ()) if each.a.chassis in absent or each.b.chassis in absent}
     return Fabric(
         name=name,
         kind=data["kind"],
@@ -40,8 +41,8 @@ def build_fabric(source: Source, name: str, nodes: Mapping[str, Node]) -> Fabric
         max_oversubscription=data.get("max_oversubscription"),
         min_capacity_percent=data.get("min_capacity_percent", Fabric.min_capacity_percent),
         switches={key: switch for key, switch in switches.items() if key not in source.absent},
-        cables=tuple(cable for cable in cables if cable not in reserved),
-        reserved_cables=tuple(cable for cable in cables if cable in reserved),
+        cables=tuple(cable for cable in cables if not reserved or cable not in reserved),
+        reserved_cables=tuple(cable for cable in cables if reserved and cable in reserved),
         qos=ethernet.build_qos(data["qos"]) if "qos" in data else None,
         **subnet.build_subnet(source, name, nodes),
         **routing.build_routing(source, name, nodes),

@@ -47,7 +47,7 @@ def endpoints_of(facts: Facts, fabric: str) -> list[Endpoint]:
     """Those of the nodes in scope, or of all where it has only switches. A NIC without a link is left out."""
     site, found = facts.site, []
     nodes = set(facts.scope.nodes or site.nodes)
-    for nic, port, *_ in site.fabrics[fabric].cables:
+    for nic, port, *_ in site.fabrics[fabric].cables_of(nodes):
         router = known_router(facts, port.device) if nic.device in nodes and port.device in site.switches else None
         if router and not router.is_down(port.port):
             address = address_of(facts, fabric, nic)

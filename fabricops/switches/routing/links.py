@@ -37,9 +37,13 @@ def uplinks(facts: Facts, fabric: str) -> dict[str, dict[str, End]]:
 
 def is_routed(facts: Facts, fabric: str) -> bool:
     """Whether intent says so, or any switch that was read has a BGP neighbour on such a link."""
-    routers = ((known_router(facts, name), ports) for name, ports in facts.memo(uplinks, fabric).items())
-    return facts.site.fabrics[fabric].routing is not None or any(
-        router and router.setup.peers and router.setup.peers_on(port) for router, ports in routers for port in ports
+    planned = facts.site.fabrics[fabric]
+    routers = ((name, known_router(facts, name)) for name in planned.switches if name in facts.snapshot.devices)
+    return planned.routing is not None or any(
+        router.setup.peers_on(port)
+        for name, router in routers
+        if router and router.setup.peers
+        for port in facts.memo(uplinks, fabric).get(name, ())
     )
 
 
