@@ -2,6 +2,7 @@
 
 import compileall
 import importlib
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -22,4 +23,6 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    with tempfile.TemporaryDirectory(prefix="fabricops-bench-") as inputs:
+        os.environ.setdefault("FABRICOPS_BENCH_INPUTS", inputs)
+        main(sys.argv[1:])

@@ -10,8 +10,8 @@ import random
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import FABRICOPS, Row, at_most, cost
-from benchmarks.snapshots import write_snapshot_of
+from benchmarks.measure import FABRICOPS, Cost, Row, at_most, cost, tenfold
+from benchmarks.snapshots import snapshot_of, state_of
 from fabricops.history import tables
 from fabricops.history.store import SnapshotStore
 from fabricops.intent.site import load_site
@@ -35,22 +35,25 @@ def _month(store: SnapshotStore, ports: list[tuple[str, str]], start: float) -> 
                 tables.thin(db, now)
 
 
-def rows(scratch: Path) -> Iterator[Row]:
-    folder, snapshot = write_snapshot_of(scratch, NODES, "roce")
+def _worst(nodes: int, scratch: Path) -> tuple[Cost, float]:
+    """What `history --worst` costs after a month, and the bytes of the store after a year."""
+    folder, state = snapshot_of(nodes, "roce")[0], state_of(nodes, scratch)
     [fabric] = load_site(folder).fabrics.values()
-    store, where = SnapshotStore(folder / ".fabricops"), ("--site", folder)
-    cost([FABRICOPS, "history", "add", snapshot, *where])
+    store = SnapshotStore(state)
     first = store.path.stat().st_size
     with store.history() as db:
         [start] = db.execute("SELECT MAX(time) FROM runs").fetchone()
     _month(store, list(fabric.cable_at), start)
     # The store holds up to four readings of each device. Thinning makes later months smaller than the first.
     year = 4 * first + (store.path.stat().st_size - first) * 365 / DAYS
-    yield Row(
-        f"A year of hourly runs at {NODES:,} nodes, size of the store", f"{year / 1e9:.2f} GB", "under 2 GB", year < 2e9
-    )
-    drift = cost([FABRICOPS, "drift", "--snapshot", snapshot, *where], (0, 1, 3))
-    worst = cost([FABRICOPS, "history", "--worst", "10", *where])
-    yield at_most(
-        "`history --worst` over that month, CPU", worst.cpu_s, drift.cpu_s, "one `drift` from a snapshot", 0.1
-    )
+    return cost([FABRICOPS, "history", "--worst", "10", "--site", folder, "--state-dir", state]), year
+
+
+def rows(scratch: Path) -> Iterator[Row]:
+    (worst, year), (small, _) = _worst(NODES, scratch), _worst(NODES // 10 + 1, scratch)
+    work = f"A year of hourly runs at {NODES:,} nodes, size of the store"
+    yield Row(work, f"{year / 1e9:.2f} GB", "under 2 GB", year < 2e9)
+    folder, snapshot = snapshot_of(NODES, "roce")
+    drift = cost([FABRICOPS, "drift", "--snapshot", snapshot, "--site", folder, "--state-dir", scratch], (0, 1, 3))
+    yield at_most("`history --worst` over a month, CPU", worst.cpu_s, drift.cpu_s, "one `drift` from a snapshot", 0.1)
+    yield tenfold("The same, 410 to 4,096 nodes", worst, small)

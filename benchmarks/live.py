@@ -6,23 +6,25 @@ import json
 import os
 import re
 import shlex
+import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from benchmarks.measure import FABRICOPS, Row, at_most, cost, seconds, side_by_side
+from benchmarks.measure import FABRICOPS, Argv, Cost, Row, at_most, cost, seconds, tenfold
 from benchmarks.sites import write_site
 from fabricops.lab import lifecycle
-from fabricops.lab.handle import LIGHT
+from fabricops.lab.handle import LIGHT, Lab
 from fabricops.system.ssh import ssh_options
 
 HOSTS = int(os.environ.get("FABRICOPS_BENCH_HOSTS", 256))
 _FEW = 4
-_TIMEOUT = ("--timeout", "900")  # the hosts share this machine's cores
+TIMEOUT = ("--timeout", "900")  # the hosts share this machine's cores
 _BIN = Path(sys.executable).parent
 _SUITE = """
 import json, pytest
@@ -33,30 +35,59 @@ def test_fact(host, command):
 """
 
 
-def rows(scratch: Path) -> Iterator[Row]:
-    lab = lifecycle.up(
-        write_site(scratch / "site", HOSTS, switches=False), LIGHT, scratch / "lab", ssh=True, owned=True
-    )
+@contextmanager
+def lab_of(scratch: Path, hosts: int, kind: str = "infiniband") -> Iterator[Lab]:
+    """Hosts behind real sshd. The gateways are named in intent/gateways.yml."""
+    site = write_site(scratch / "site", hosts, kind, switches=False)
+    (site / "intent/gateways.yml").write_text(f'version: 1\ngateways: {{"gw[1-2]": "gpu[00001-{hosts:05}]"}}\n')
+    lab = lifecycle.up(site, LIGHT, scratch / "lab", ssh=True, owned=True)
     try:
-        yield from _rows(scratch, lab.folder, lab.private / "ssh" / "config")
+        yield lab
     finally:
         lifecycle.down(lab.folder)
 
 
-def _rows(scratch: Path, site: Path, ssh_config: Path) -> Iterator[Row]:
-    options = shlex.join([*ssh_options(900), "-T", "-a", "-x", "-F", str(ssh_config)])
-    clush = [_BIN / "clush", "-S", "-f", "256", "-o", options, "-w", f"gpu[00001-{HOSTS:05}]", "true"]
-    preflight = [FABRICOPS, "preflight", "--site", site, *_TIMEOUT]
-    cost([*preflight, "--nodes", "gpu00001"])  # caches the inventory
-    ours, bare = cost(preflight), side_by_side(clush, runs=2)[0]
-    work = f"Live pre-flight of {HOSTS} SSH hosts, controller CPU"
-    yield at_most(work, ours.cpu_s, bare.cpu_s, "`clush true`", 1.3)
-    cost([FABRICOPS, "collect", "--site", site, "--nodes", "gpu00001", "--output", scratch / "one.json", *_TIMEOUT])
+def clush(lab: Lab, hosts: int) -> Argv:
+    options = shlex.join([*ssh_options(900), "-T", "-a", "-x", "-F", str(lab.private / "ssh" / "config")])
+    return [_BIN / "clush", "-S", "-f", "256", "-o", options, "-w", f"gpu[00001-{hosts:05}]", "true"]
+
+
+def rows(scratch: Path) -> Iterator[Row]:
+    with lab_of(scratch, HOSTS) as lab:
+        yield from _rows(scratch, lab)
+
+
+def _rows(scratch: Path, lab: Lab) -> Iterator[Row]:
+    site, ssh_config, tenth = lab.folder, lab.private / "ssh" / "config", HOSTS // 10 + 1
+
+    def preflight(hosts: int) -> Cost:
+        return cost([FABRICOPS, "preflight", "--site", site, "--nodes", f"gpu[00001-{hosts:05}]", *TIMEOUT])
+
+    preflight(2)  # caches the inventory
+    few, many = preflight(tenth), preflight(HOSTS)
+    each = (many.cpu_s - few.cpu_s) / (HOSTS - tenth)
+    through = [
+        Row(
+            "Live pre-flight through two gateways, the controller's CPU for each host",
+            seconds(each),
+            "2 ms",
+            each <= 0.002,
+        ),
+        tenfold(f"The same, {tenth} to {HOSTS} hosts", many, few),
+    ]
+    (site / "intent/gateways.yml").unlink()
+    shutil.rmtree(site / ".fabricops")
+    preflight(2)
+    few, ours, bare = preflight(tenth), preflight(HOSTS), cost(clush(lab, HOSTS))
+    yield at_most(f"Live pre-flight of {HOSTS} SSH hosts, controller CPU", ours.cpu_s, bare.cpu_s, "`clush true`", 1.15)
+    yield tenfold(f"The same, {tenth} to {HOSTS} hosts", ours, few)
+    cost([FABRICOPS, "collect", "--site", site, "--nodes", "gpu00001", "--output", scratch / "one.json", *TIMEOUT])
     commands = _commands(json.loads((scratch / "one.json").read_text())["devices"]["gpu00001"])
     for name, per_host in (_playbook(scratch, site, commands), _testinfra(scratch, ssh_config, commands)):
         times = per_host * HOSTS / ours.cpu_s
         measured = f"{seconds(ours.cpu_s / HOSTS)} against {seconds(per_host)}: {times:.0f} times less"
         yield Row(f"The same per host, against {name}", measured, "20 times less", times >= 20)
+    yield from through
 
 
 def _commands(record: dict[str, Any]) -> list[str]:

@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,3 +70,33 @@ def at_most(work: str, ours: float, theirs: float, other: str, times: float) -> 
     """A row for a target of the form "at most N times that"."""
     measured = f"{seconds(ours)} against {seconds(theirs)}: {ours / theirs:.2f} times"
     return Row(work, measured, f"at most {times:g} times {other}", ours <= times * theirs)
+
+
+def tenfold(work: str, large: Cost, small: Cost) -> Row:
+    """A row for the same work at ten times the size."""
+    time, memory = large.cpu_s / small.cpu_s, large.peak_mb / small.peak_mb
+    measured = f"{time:.1f} times the time, {memory:.1f} times the memory"
+    return Row(work, measured, "at most 12 times", max(time, memory) <= 12)
+
+
+def with_all_memory(argv: Argv) -> tuple[Cost, float]:
+    """Also the most MiB that the command's processes held together, by samples that count a shared page once."""
+    most = 0.0
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(cost, argv)
+        while not wait([running], 0.5).done:
+            most = max(most, sum(map(_share_kib, _descendants(os.getpid()))) / 1024)
+    return running.result(), most
+
+
+def _descendants(pid: int) -> Iterator[int]:
+    with suppress(OSError):
+        for file in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in map(int, file.read_text().split()):
+                yield from (child, *_descendants(child))
+
+
+def _share_kib(pid: int) -> int:
+    with suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0])
+    return 0

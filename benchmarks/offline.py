@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import FABRICOPS, Row, at_most, side_by_side
+from benchmarks.measure import FABRICOPS, Row, at_most, side_by_side, tenfold
 from benchmarks.sites import write_site
 
 
@@ -18,6 +18,4 @@ def rows(scratch: Path) -> Iterator[Row]:
     ours, small, ansible = side_by_side(*([FABRICOPS, "validate", "--site", each] for each in (site, tenth)), listing)
     work = "`validate`, 4,096 nodes and 98,304 cables, inventory cached"
     yield at_most(work, ours.wall_s, ansible.wall_s, "`ansible-inventory --list`", 1)
-    time, memory = ours.wall_s / small.wall_s, ours.peak_mb / small.peak_mb
-    measured = f"{time:.1f} times the time, {memory:.1f} times the memory"
-    yield Row("`validate`, 410 to 4,096 nodes", measured, "at most 12 times", max(time, memory) <= 12)
+    yield tenfold("`validate`, 410 to 4,096 nodes", ours, small)

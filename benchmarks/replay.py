@@ -6,24 +6,28 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import FABRICOPS, Row, at_most, side_by_side
-from benchmarks.snapshots import write_snapshot_of
+from benchmarks.measure import FABRICOPS, Argv, Row, at_most, cost, seconds, tenfold, with_all_memory
+from benchmarks.snapshots import snapshot_of
 
 _DECODE = "import gzip, json, sys; json.loads(gzip.open(sys.argv[1]).read())"
 
 
+def _preflight(nodes: int, kind: str, scratch: Path) -> Argv:
+    site, snapshot = snapshot_of(nodes, kind)
+    return [FABRICOPS, "preflight", "--site", site, "--snapshot", snapshot, "--state-dir", scratch]
+
+
 def rows(scratch: Path) -> Iterator[Row]:
-    for kind, name in (("roce", "RoCE"), ("infiniband", "InfiniBand")):
-        large, tenth = (write_snapshot_of(scratch / f"{kind}-{nodes}", nodes, kind) for nodes in (4096, 410))
-        yield from _rows(name, large, tenth)
-
-
-def _rows(name: str, large: tuple[Path, Path], tenth: tuple[Path, Path]) -> Iterator[Row]:
-    commands = [[FABRICOPS, "preflight", "--site", site, "--snapshot", snapshot] for site, snapshot in (large, tenth)]
-    ours, small, decoding = side_by_side(*commands, [sys.executable, "-c", _DECODE, large[1]], runs=1)
-    work = f"Pre-flight of 4,096 nodes and 2,560 {name} switches from a snapshot, CPU"
-    yield at_most(work, ours.cpu_s, decoding.cpu_s, "decompressing and decoding it", 12)
-    yield Row("The same, memory", f"{ours.peak_mb / 2**20 * 1e6:,.0f} MiB", "under 1 GiB", ours.peak_mb * 1e6 < 2**30)
-    time, memory = ours.cpu_s / small.cpu_s, ours.peak_mb / small.peak_mb
-    measured = f"{time:.1f} times the time, {memory:.1f} times the memory"
-    yield Row("The same, 410 to 4,096 nodes", measured, "at most 12 times", max(time, memory) <= 12)
+    for kind, name, times in (("roce", "RoCE", 2), ("infiniband", "InfiniBand", 4)):
+        small = cost(_preflight(410, kind, scratch))
+        ours, mib = with_all_memory(_preflight(4096, kind, scratch))
+        decoding = cost([sys.executable, "-c", _DECODE, snapshot_of(4096, kind)[1]])
+        work = f"Pre-flight of 4,096 nodes and 2,560 {name} switches from a snapshot, wall time"
+        yield at_most(work, ours.wall_s, decoding.wall_s, "decompressing and decoding it", times)
+        yield Row("The same, memory of all processes", f"{mib:,.0f} MiB", "at most 700 MiB", mib <= 700)
+        yield tenfold("The same, 410 to 4,096 nodes", ours, small)
+        if kind == "roce":
+            largest, most = with_all_memory(_preflight(16384, kind, scratch))
+            growth = max(largest.wall_s / ours.wall_s, most / mib)
+            measured = f"{seconds(largest.wall_s)} and {most:,.0f} MiB: at most {growth:.1f} times as much"
+            yield Row("The same, 16,384 nodes and 10,240 switches", measured, "at most 4.8 times", growth <= 4.8)

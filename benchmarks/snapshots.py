@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import ipaddress
 import json
+import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from benchmarks.measure import FABRICOPS, cost
 from benchmarks.sites import write_site
 from fabricops.collect.hosts import Records
 from fabricops.engine.scope import select
@@ -131,8 +134,23 @@ def _add_subnet(site: Site, hosts: Mapping[str, State], records: Records, scratc
             records[name]["files"] |= {f"{folder}/lid": hex(seen[port["guid"]].lid), f"{folder}/sm_lid": sm_lid}
 
 
-def write_snapshot_of(scratch: Path, nodes: int, kind: str) -> tuple[Path, Path]:
-    """The site's folder, and its snapshot."""
+def snapshot_of(nodes: int, kind: str) -> tuple[Path, Path]:
+    """The site's folder, and its snapshot. They are made once for all groups, in the folder $FABRICOPS_BENCH_INPUTS."""
+    folder = Path(os.environ["FABRICOPS_BENCH_INPUTS"], f"{kind}-{nodes}")
+    if not (folder / "snapshot.json.gz").exists():
+        _write(folder, nodes, kind)
+    return folder / "site", folder / "snapshot.json.gz"
+
+
+def state_of(nodes: int, scratch: Path) -> Path:
+    """A state folder of its own, in which a RoCE site's snapshot is the latest run."""
+    site, snapshot = snapshot_of(nodes, "roce")
+    if not (site / ".fabricops").exists():
+        cost([FABRICOPS, "history", "add", snapshot, "--site", site])
+    return shutil.copytree(site / ".fabricops", scratch / f"state-{nodes}")
+
+
+def _write(scratch: Path, nodes: int, kind: str) -> None:
     site = load_site(write_site(scratch / "site", nodes, kind))
     factory, template = Factory(site), _host_template(scratch, kind)
     hosts = {name: factory.build(name, index, booted=False) for index, name in enumerate(site.nodes)}
@@ -141,4 +159,3 @@ def write_snapshot_of(scratch: Path, nodes: int, kind: str) -> tuple[Path, Path]
         record["boot_id"] = str(uuid.UUID(int=index))
     (_add_switches if kind == "roce" else _add_subnet)(site, hosts, records, scratch)
     write_snapshot(Snapshot(max(each["time"] for each in records.values()), records), scratch / "snapshot.json.gz")
-    return scratch / "site", scratch / "snapshot.json.gz"
