@@ -38,12 +38,17 @@ def describe(network: Network, without: Collection[str] = ()) -> dict[str, Any]:
         "single_points_of_failure": list(_single_points(network)),
     }
     if without:
-        rest = network.without(without)
-        lost = _cut_off(network, rest.capacity, {cable.a for cable in rest.host_cables})
-        gone = {cable.a for cable in lost}
-        rest = Network(rest.name, rest.switches, [cable for cable in rest.cables if cable.a not in gone], rest.leaves)
-        described["without"] = {"parts": list(without), **_losses(network, lost), **_capacity(rest)}
+        described["without"] = after_losing(network, without)
     return described
+
+
+def after_losing(network: Network, parts: Collection[str]) -> dict[str, Any]:
+    """What these switches or cables take with them, and the figures of what is left."""
+    rest = network.without(parts)
+    lost = _cut_off(network, rest.capacity, {cable.a for cable in rest.host_cables})
+    gone = {cable.a for cable in lost}
+    rest = Network(rest.name, rest.switches, [cable for cable in rest.cables if cable.a not in gone], rest.leaves)
+    return {"parts": list(parts), **_losses(network, lost), **_capacity(rest)}
 
 
 def _nodes(cables: Collection[Cable]) -> set[str]:

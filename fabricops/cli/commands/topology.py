@@ -65,6 +65,30 @@ def diff(
 
 
 @app.command()
+@takes(FABRIC, formats("text", "json", "csv"))
+def compare(
+    workspace: Workspace,
+    output: Output,
+    a: Annotated[Path, typer.Argument(metavar="A", help="A site's folder.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="Another site's folder.")],
+    prices: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A sheet with the columns part, price and watts.")
+    ] = None,
+) -> None:
+    """Set two sites side by side: bandwidth, what one failure costs, materials, cost and power.
+
+    --format csv writes the materials as a price list to fill in.
+    """
+    from fabricops.designs import comparison, views
+
+    if prices and output.output_path and prices.resolve() == output.output_path.resolve():
+        raise InputError(f"--output {output.output_path} would overwrite the price list: choose another name")
+    designs = comparison.compare((a, b), workspace.fabric, prices)
+    text = views.parts_sheet(designs) if output.format == "csv" else views.comparison_text(designs, bool(prices))
+    output.result({"designs": designs}, text)
+
+
+@app.command()
 @takes(SITE, FABRIC, TEXT_OR_JSON, LIVE)
 def routes(
     workspace: Workspace,
