@@ -23,8 +23,11 @@ _FEW = 2
 class Cabling:
     """`planned` is every cable that intent will have: those of `patterns`, of `overrides` and of `sheet`."""
 
-    def __init__(self, fabric: SeenFabric, unnamed: Collection[str], names: Collection[str]) -> None:
+    def __init__(
+        self, fabric: SeenFabric, unnamed: Collection[str], names: Collection[str], idle: Collection[str] = ()
+    ) -> None:
         self.fabric = fabric
+        self.idle = frozenset(idle)
         self._unnamed = unnamed
         self._seen = [cable for cable in fabric.seen or () if not is_internal(cable)]
         self._as_given = CablingComparison(fabric.sheet, Sighting(self._seen), self._is_switch)
@@ -36,6 +39,8 @@ class Cabling:
         known = [cable._replace(rate_gbps=cable.rate_gbps or rates.get(cable.a)) for cable in (*fabric.sheet, *free)]
         known = [cable if cable.a in fixed else cable._replace(rate_gbps=rates[cable.a]) for cable in known]
         cables = [self._numbered(self._upward(cable)) for cable in known]
+        if fabric.rule:  # patterns then only tell which NICs are rails, whatever their cables' lengths
+            cables = [cable._replace(length_m=None) for cable in cables]
         board = Board(cables, {self._number(end) for end in fixed}, unnamed)
         self.patterns = rules.infer(board, fabric.chips)
         if repeated := rules.repeated_departures(board, self.patterns):
@@ -48,6 +53,10 @@ class Cabling:
         self.overrides = [self._named(cable) for cable in rules.overriding(board, cables, ruled, fabric.chips)]
         taken = {cable.b for cable in self.overrides}
         self.ruled = [cable for cable in map(self._named, ruled) if cable.a not in taken and cable.b not in taken]
+        if fabric.rule:
+            self.gaps, self.absent, self.overrides = [], {}, []
+            self.ruled = [self._upward(cable) for cable in known if cable.a in fixed]
+            self.sheet = [self._upward(cable) for cable in known if cable.a not in fixed]
         self.planned = [*self.ruled, *self.overrides, *self.sheet]
 
     @cached_property
@@ -66,6 +75,8 @@ class Cabling:
     @cached_property
     def entries(self) -> list[dict[str, Any]]:
         """The rules and overrides, as intent writes them."""
+        if self.fabric.rule:
+            return [self.fabric.rule]
         entries = repeats.written(self.patterns, self.grade)
         for cable in self.overrides:
             grades = zip(("rate_gbps", "cable_length_m"), cable[2:], self.grade, strict=True)
@@ -159,7 +170,8 @@ class Cabling:
                 yield "absent-switch", f"after {before}", f"{where}, as if for a switch between it and {after}"
 
     def _departures(self) -> Iterator[tuple[str, str, str]]:
-        present = [cable for cable in self.planned if self.absent.keys().isdisjoint((cable.a.device, cable.b.device))]
+        away = self.idle | self.absent.keys()
+        present = [cable for cable in self.planned if away.isdisjoint((cable.a.device, cable.b.device))]
         sighting = Sighting(
             self._seen,
             could_be=lambda seen, planned: seen.device in self._unnamed and not self._is_switch(planned),

@@ -32,14 +32,15 @@ class Drafted:
 
     def __init__(self, survey: Survey, inventory: Collection[str] | None = None) -> None:
         names = {end.device for end in survey.nics} | {name for each in survey.fabrics for name in each.switches}
-        cablings = [Cabling(fabric, survey.unnamed, names) for fabric in survey.fabrics]
+        cablings = [Cabling(fabric, survey.unnamed, names, survey.absent) for fabric in survey.fabrics]
         nics = settled_nics(survey, cablings)
         types = NodeTypes(survey, nics)
         hosts = {end.device for end in nics}
         absent = set() if inventory is None else hosts - set(inventory)
+        absent |= hosts & survey.absent
         self.outliers = [*(each for cabling in cablings for each in cabling.outliers()), *survey.outliers]
         self.outliers += types.outliers
-        if strangers := absent - survey.unnamed:
+        if strangers := absent - survey.unnamed - survey.absent:
             self.outliers.append(Outlier("not-in-inventory", compress(strangers), "is cabled, and declared absent"))
         self.remarks = list(survey.remarks)
         present = {end: nic for end, nic in nics.items() if end.device not in absent}
@@ -49,7 +50,7 @@ class Drafted:
             if ":" not in name or End(*name.split(":", 1)) in present
         }
         self._site = bare_site(present, {fabric.name: fabric.kind for fabric in survey.fabrics}, identities)
-        self.files: dict[str, str] = {}
+        self.files = dict(survey.files)
         fabrics = {cabling.fabric.name: self._fabric(cabling) for cabling in cablings}
         self.files["fabrics.yml"] = _text({"fabrics": fabrics})
         if hosts:
@@ -85,9 +86,10 @@ class Drafted:
         shape: dict[str, Any] = {
             "rate_gbps": rate,
             "cable_length_m": length,
-            "max_oversubscription": _oversubscription(cabling),
+            # Under a limit, one uplink fewer in NetBox would make intent invalid.
+            "max_oversubscription": None if fabric.rule else _oversubscription(cabling),
         }
-        shape |= {"switches": _switches(cabling), "cabling": entries}
+        shape |= {"switches": _switches(cabling), "cabling": entries, "addresses": fabric.addresses}
         return {"kind": fabric.kind} | {key: value for key, value in shape.items() if value} | sections
 
 
@@ -119,7 +121,7 @@ def _switches(cabling: Cabling) -> dict[str, Any]:
             entry |= port_keys(switch.port_names)
         else:
             entry["ports"] = max(len(switch.port_names), highest[name])
-        entry |= {"state": "absent"} if name in cabling.absent else {}
+        entry |= {"state": "absent"} if name in cabling.absent or name in cabling.idle else {}
         alike[json.dumps(entry)].append(name)
     ordered = sorted(alike, key=lambda text: _ROLES.index(json.loads(text)["role"]))
     return {names: json.loads(text) for text in ordered for names in short_hostlists(alike[text])}

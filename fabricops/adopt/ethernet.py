@@ -9,10 +9,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fabricops.adopt.host_ports import HostPort, known
-from fabricops.adopt.networks import ETHERNET_PORT
 from fabricops.adopt.port_names import completed
 from fabricops.adopt.routing import drafted_addresses, usual_routing
-from fabricops.adopt.survey import Outlier, SeenFabric, Survey, commonest, legal_name
+from fabricops.adopt.survey import Outlier, SeenFabric, Survey, commonest
 from fabricops.crosschecks.lldp import Neighbourhood
 from fabricops.hosts.vendors.port import RocePort
 from fabricops.hosts.vendors.ports import port_at
@@ -26,6 +25,7 @@ from fabricops.switches.platform import platform_named, platform_names
 from fabricops.switches.qos.adoption import described_qos
 from fabricops.switches.qos.desired import Desired, Values, differences
 from fabricops.switches.reading import Configuration, SwitchState
+from fabricops.topology.names import ETHERNET_PORT, legal_name
 
 _USUAL_DSCP = 26
 _CLASS = ("mode", "dscp", "priority")

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from fabricops.adopt.ethernet import usual_settings
 from fabricops.adopt.inputs import Inputs, reading
-from fabricops.adopt.networks import ETHERNET_PORT, is_ethernet, sheet_network
+from fabricops.adopt.netbox import netbox_plans
+from fabricops.adopt.networks import is_ethernet, sheet_network
 from fabricops.adopt.port_names import completed
 from fabricops.adopt.subnets import add_subnet, add_switch
-from fabricops.adopt.survey import Outlier, SeenFabric, Survey, legal_name
+from fabricops.adopt.survey import GivenPlan, Outlier, SeenFabric, Survey
 from fabricops.infiniband.opensm.adoption import Draft, remarks_on_bytes, sections_from_files
+from fabricops.infiniband.subnet.discovery import Discovery
 from fabricops.infiniband.subnet.naming import NamedSubnet
 from fabricops.model.errors import InputError
 from fabricops.model.hostlist import natural_key
@@ -25,8 +28,10 @@ from fabricops.model.site import Site
 from fabricops.switches.platform import parsing
 from fabricops.switches.reading import Configuration
 from fabricops.switches.saved import owner_of
+from fabricops.topology.names import ETHERNET_PORT, legal_name
 
 _MOST_PORTS = 4096
+_KINDS = ("infiniband", "roce")
 
 
 def fabric_names(first: str | None) -> Iterator[str]:
@@ -36,44 +41,60 @@ def fabric_names(first: str | None) -> Iterator[str]:
 
 def survey_files(inputs: Inputs, first_fabric: str | None = None, hosts: Collection[str] = ()) -> Survey:
     """Each capture is a fabric. A sheet is the plan of the capture that has its switches, or else a fabric itself."""
-    if not inputs.captures and not inputs.cables and not inputs.configurations:
+    if not inputs.captures and not inputs.cables and not inputs.configurations and not inputs.netbox:
         why = "".join(f"; {reason}" for reason, _ in list(inputs.passed_over.values())[:1])
         raise InputError(f"these files have no cables: add a topology capture, or a cable sheet{why}")
+    if inputs.netbox and inputs.cables:
+        raise InputError("NetBox and a cable sheet are two plans: import one, and add the other as a cabling rule")
     survey, names = Survey(), fabric_names(first_fabric)
-    ethernet = [cable for cable in inputs.cables if is_ethernet([cable])]
-    sheet = [cable for cable in inputs.cables if not is_ethernet([cable])]
-    planned = {end.chassis.lower() for cable in sheet for end in cable[:2] if end.port.isdecimal()}
+    plans = netbox_plans(survey, inputs.netbox) if inputs.netbox else _sheet_plans(survey, inputs.cables)
     owners: dict[int, str] = {}
     for origin, (capture, *_) in inputs.captures.items():
         for guid in (*capture.switches, *capture.endports):
             if owners.setdefault(guid, origin) != origin:
                 raise InputError(f"{owners[guid]} and {origin} are captures of the same subnet: give only the newer")
-        has_plan = any(name.partition("/")[0].lower() in planned for name in NamedSubnet(capture).chips)
-        fabric = add_subnet(survey, next(names), capture, sheet if has_plan else (), hosts)
-        if has_plan:
-            _add_sheet(survey, fabric, sheet)
-            sheet, planned = [], set()
-    for kind, cables in (("infiniband", sheet), ("roce", ethernet)):
-        if cables:
-            survey.fabrics.append(SeenFabric(next(names), kind))
-            _add_sheet(survey, survey.fabrics[-1], cables)
+        plan = next((plan for plan in plans if _is_of(plan, capture)), None)
+        fabric = add_subnet(survey, next(names), capture, plan.cables if plan else (), hosts)
+        if plan:
+            plan.add_to(fabric)
+            plans.remove(plan)
+    for plan in plans:
+        survey.fabrics.append(SeenFabric(next(names), plan.kind))
+        plan.add_to(survey.fabrics[-1])
+    ethernet = [fabric for fabric in survey.fabrics if fabric.kind == "roce"]
+    if inputs.configurations and not ethernet:
+        survey.fabrics.append(SeenFabric(next(names), "roce"))
+        survey.remarks.append("configurations show no cables: add `cabling`, or import them with a cable sheet")
     if inputs.configurations:
-        if not ethernet:
-            survey.fabrics.append(SeenFabric(next(names), "roce"))
-            survey.remarks.append("configurations show no cables: add `cabling`, or import them with a cable sheet")
-        _add_configurations(survey, survey.fabrics[-1], inputs)
+        _add_configurations(survey, max(ethernet or survey.fabrics[-1:], key=partial(_configured, inputs)), inputs)
     if inputs.passed_over:
         reason, _ = next(iter(inputs.passed_over.values()))
         survey.remarks.append(f"{len(inputs.passed_over):,} of the folder's files were passed over, first: {reason}")
-    if ethernet and not all(switch.platform for switch in survey.fabrics[-1].switches.values()):
-        survey.remarks.append("a sheet does not tell a switch's `platform`: add it, and the switch is checked too")
+    if not all(switch.platform for fabric in ethernet for switch in fabric.switches.values()):
+        source = "NetBox" if inputs.netbox else "a sheet"
+        survey.remarks.append(f"{source} does not tell a switch's `platform`: add it, and the switch is checked too")
     if inputs.options is not None or inputs.partitions is not None:
         _add_manager_files(survey, inputs)
         survey.remarks += remarks_on_bytes(inputs.partitions_as_saved)
     return survey
 
 
-def _add_sheet(survey: Survey, fabric: SeenFabric, cables: Sequence[Cable]) -> None:
+def _sheet_plans(survey: Survey, cables: Sequence[Cable]) -> list[GivenPlan]:
+    kinds = {kind: [cable for cable in cables if is_ethernet([cable]) == (kind == "roce")] for kind in _KINDS}
+    return [GivenPlan(kind, own, partial(_add_sheet, survey, own)) for kind, own in kinds.items() if own]
+
+
+def _is_of(plan: GivenPlan, capture: Discovery) -> bool:
+    planned = {end.chassis.lower() for cable in plan.cables for end in cable[:2] if end.port.isdecimal()}
+    return plan.kind != "roce" and any(name.partition("/")[0].lower() in planned for name in NamedSubnet(capture).chips)
+
+
+def _configured(inputs: Inputs, fabric: SeenFabric) -> int:
+    spelling = HostNames(fabric.switches)
+    return sum(bool(owner_of(spelling, origin, saved.host_name)) for origin, saved in inputs.configurations.items())
+
+
+def _add_sheet(survey: Survey, cables: Sequence[Cable], fabric: SeenFabric) -> None:
     network = sheet_network(fabric.name, cables)
     ports: dict[str, set[str]] = defaultdict(set)
 

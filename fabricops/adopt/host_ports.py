@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from fabricops.adopt.survey import commonest, legal_name, stem
+from fabricops.adopt.survey import commonest, stem
 from fabricops.hosts.firmware.parse import parse_version
 from fabricops.hosts.nics.locate import PCI_DEVICES, RDMA_DEVICES, Location, locate
 from fabricops.hosts.nics.ports import interface_gbps, parse_rate, parse_state, port_guid
@@ -19,6 +19,7 @@ from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
 from fabricops.model.sections.cabling import End
 from fabricops.model.sections.nodes import Nic
 from fabricops.model.snapshot import Snapshot
+from fabricops.topology.names import legal_name
 
 T = TypeVar("T")
 _PORT = re.compile(rf"{RDMA_DEVICES}/([^/]+)/ports/(\d+)/link_layer")

@@ -1,14 +1,14 @@
-"""The files that people hand to `--from` and `topology`, each told by its content."""
+"""The files and folders that people hand to `--from` and `topology`, each told by its content."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fabricops.adopt.folders import files_in, only_file
 from fabricops.infiniband.opensm.inspection import is_options, is_partitions
 from fabricops.infiniband.subnet.captures import (
     Capture,
@@ -21,16 +21,23 @@ from fabricops.infiniband.subnet.captures import (
 )
 from fabricops.infiniband.subnet.discovery import Discovery
 from fabricops.intent.cable_sheet import Row, distinct_cables, is_cable_sheet, parse_cable_sheet
+from fabricops.intent.netbox_sheet import parse_netbox_sheet
 from fabricops.intent.sheet_cells import is_workbook
 from fabricops.model.errors import InputError
 from fabricops.model.evidence import Unreadable
 from fabricops.model.limits import MIB
 from fabricops.model.sections.cabling import Cable
+from fabricops.netbox.api import read_netbox
+from fabricops.netbox.client import is_url
+from fabricops.netbox.records import Records
 from fabricops.switches.platform import platform_names
 from fabricops.switches.saved import SavedConfiguration, host_name_in, read_configuration
 from fabricops.system.files import decode, read_bytes
 
 _LARGEST_CONFIGURATION = 64 * MIB
+MOST_FILES = 20_000
+# ibdiagnet writes the topology several times. Of one run's files, only the first of these is read.
+_OF_IBDIAGNET = (".db_csv", ".ibnetdiscover", ".lst")
 
 
 @contextmanager
@@ -46,18 +53,24 @@ def reading(origin: object) -> Iterator[None]:
 class Inputs:
     """`captures` and `configurations` are keyed by file name; captures have `names` applied. `cables` are those of all
     sheets. `in_folders` are the files that nobody named, and `passed_over` gives, for those of them that could not be
-    read, the reason and any host name that they have.
+    read, the reason and any host name that they have. `netbox` is from its CSV or its API.
     """
 
     captures: dict[str, Capture] = field(default_factory=dict)
     configurations: dict[str, SavedConfiguration] = field(default_factory=dict)
     cables: list[Cable] = field(default_factory=list)
+    netbox: Records | None = None
     names: dict[int, str] = field(default_factory=dict)
     options: str | None = None
     partitions: str | None = None
     partitions_as_saved: bytes = b""
     in_folders: set[str] = field(default_factory=set)
     passed_over: dict[str, tuple[str, str | None]] = field(default_factory=dict)
+
+    def add_netbox(self, records: Records, origin: str) -> None:
+        if self.netbox:
+            raise InputError(f"{origin} is a second source of NetBox's cables: give one that has them all")
+        self.netbox = records
 
 
 def read_inputs(paths: Sequence[Path], spelling: Iterable[str] = (), *, evidence_only: bool = False) -> Inputs:
@@ -72,6 +85,8 @@ def read_inputs(paths: Sequence[Path], spelling: Iterable[str] = (), *, evidence
         with reading(path):
             if capture_format(text):
                 inputs.captures[str(path)] = read_whole(text, path.stat().st_mtime)
+            elif not evidence_only and (records := parse_netbox_sheet(data, str(path), known)):
+                inputs.add_netbox(records, str(path))
             elif not evidence_only and _is_sheet(path, data, named):
                 own = parse_cable_sheet(data, str(path), known)
                 known += {name for cable in distinct_cables(own, str(path)) for name in (*cable.a, *cable.b)}
@@ -84,6 +99,14 @@ def read_inputs(paths: Sequence[Path], spelling: Iterable[str] = (), *, evidence
     inputs.cables = distinct_cables(list(rows.values()), " with ".join(sheets)) if sheets else []
     for origin, capture in inputs.captures.items() if inputs.names else ():
         inputs.captures[origin] = capture._replace(discovery=renamed(capture.discovery, inputs.names))
+    return inputs
+
+
+def read_sources(sources: Sequence[Path | str], spelling: Collection[str], timeout_s: float) -> Inputs:
+    """Files, and perhaps the address of NetBox."""
+    inputs = read_inputs([Path(source) for source in sources if not is_url(source)], spelling)
+    for url in map(str, filter(is_url, sources)):
+        inputs.add_netbox(read_netbox(url, timeout_s, spelling), url)
     return inputs
 
 
@@ -150,3 +173,36 @@ def read_dated_capture(path: Path, name_map: Path | None = None) -> Capture:
         return capture
     with reading(name_map):
         return capture._replace(discovery=renamed(capture.discovery, parse_name_map(decode(read_bytes(name_map)))))
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Those worth reading, at any depth. Hidden files, editors' backups and the folders of CVS are left out."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}")
+
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "CVS")
+        files = [Path(parent, name) for name in sorted(names) if name[0] != "." and not name.endswith(("~", ",v"))]
+        found += _one_for_each_run([file for file in files if file.is_file()])
+        if len(found) > MOST_FILES:
+            raise InputError(f"{folder} has more than the limit of {MOST_FILES:,} files")
+    if not found:
+        raise InputError(f"{folder} has no files")
+    return found
+
+
+def _one_for_each_run(files: list[Path]) -> list[Path]:
+    best = {file.stem: file for suffix in reversed(_OF_IBDIAGNET) for file in files if file.suffix == suffix}
+    runs = {stem for stem, file in best.items() if file.suffix == ".db_csv" or stem.startswith("ibdiagnet")}
+    return [file for file in files if file.stem not in runs or file == best[file.stem]]
+
+
+def only_file(path: Path) -> Path:
+    """A file itself, or the one to read of a folder such as ibdiagnet's."""
+    files = files_in(path) if path.is_dir() else [path]
+    files = [file for file in files if file.suffix in _OF_IBDIAGNET] or files
+    if len(files) > 1:
+        raise InputError(f"{path} has {len(files):,} files to choose from: name one, such as {files[0]}")
+    return files[0]

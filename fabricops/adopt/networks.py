@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 
 from fabricops.infiniband.subnet.naming import NamedSubnet
 from fabricops.model.sections.cabling import Cable
+from fabricops.netbox.plans import plans_in
+from fabricops.netbox.records import Records
+from fabricops.topology.names import ETHERNET_PORT
 from fabricops.topology.network import Network
-
-ETHERNET_PORT = re.compile(r"swp\d+(?:s\d+)?|ethernet\d+(?:/\d+)*|eth?\d+(?:/\d+)+|(?:et|xe)-\d+/\d+/\d+(?::\d)?", re.I)
 
 
 def captured_network(name: str, subnet: NamedSubnet) -> Network:
@@ -34,3 +34,11 @@ def sheet_network(name: str, cables: Collection[Cable]) -> Network:
         for cable in cables
     ]
     return Network(name, switches, turned)
+
+
+def netbox_network(name: str, records: Records) -> Network:
+    """The connected cables of all its fabrics."""
+    plans, _ = plans_in(records)
+    cables = [cable for plan in plans for cable in plan.connected]
+    switches = {end.device for cable in cables for end in cable[:2]} & {name for plan in plans for name in plan.ports}
+    return Network(name, switches, cables)

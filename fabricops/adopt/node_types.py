@@ -125,7 +125,7 @@ class NodeTypes:
 
 def _entry(nic: Nic) -> dict[str, Any]:
     values = asdict(nic) | {"description": nic.description[0] if len(nic.description) == 1 else list(nic.description)}
-    keys = ("pci", "device", "description", "port", "fabric", "rail", "rate_gbps")
+    keys = ("pci", "device", "interface", "description", "port", "fabric", "rail", "rate_gbps")
     return {key: values[key] for key in keys if values[key] not in (None, []) and (key, values[key]) != ("port", 1)}
 
 

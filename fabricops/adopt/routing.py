@@ -19,7 +19,7 @@ from fabricops.switches.routing.reading import setup_of
 from fabricops.switches.routing.state import Setup
 
 
-class _Held(NamedTuple):
+class Held(NamedTuple):
     """`gateway` is as a rule says it; None where that goes without saying, or is not known."""
 
     node: str
@@ -62,11 +62,11 @@ def drafted_addresses(
         own = [each for interface in above for each in interface.addresses if address.covers(each)]
         if holders[address.value] == 1 and own and own[0].length == address.length and own[-1].value not in holders:
             by_nic[end.port].append(
-                _Held(end.device, address, None if address.bits - address.length == 1 else own[-1].address)
+                Held(end.device, address, None if address.bits - address.length == 1 else own[-1].address)
             )
         else:
             odd.append(str(end))
-    rules = [rule for nic in sorted(by_nic, key=natural_key) for rule in _rules(nic, by_nic[nic])]
+    rules = [rule for nic in sorted(by_nic, key=natural_key) for rule in address_rules(nic, by_nic[nic])]
     remarks = [f"`addresses` leaves out {compress(odd)}: not seen to fit a leaf port, or held twice"] if odd else []
     return {"addresses": rules} if rules else {}, remarks
 
@@ -78,9 +78,9 @@ def _address(port: HostPort) -> Prefix | None:
     return min(own, key=lambda address: address.bits, default=None)
 
 
-def _rules(nic: str, held: list[_Held]) -> Iterator[dict[str, Any]]:
+def address_rules(nic: str, held: list[Held]) -> Iterator[dict[str, Any]]:
     """One for each run of nodes whose addresses rise in equal steps."""
-    runs: list[list[_Held]] = []
+    runs: list[list[Held]] = []
     for each in held:
         run = runs[-1] if runs else []
         step = run and each.address.value - run[-1].address.value

@@ -8,13 +8,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from fabricops.adopt.networks import sheet_network
-from fabricops.adopt.survey import SeenFabric, Survey, legal_name
+from fabricops.adopt.survey import SeenFabric, Survey
 from fabricops.infiniband.subnet.discovery import Discovery, Port
 from fabricops.infiniband.subnet.naming import KnownNic, NamedSubnet, host_and_nic, own_nic_name
 from fabricops.model.hostnames import HostNames
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.nodes import Nic
 from fabricops.model.sections.switch import Switch
+from fabricops.topology.names import legal_name
 
 
 def add_subnet(

@@ -33,6 +33,7 @@ class SeenFabric:
 
     `switches` has each chassis, and `chips` the devices that cables end at. `narrow` gives the rate that a cable would
     have at full width. `sections` drafts the fabric's other keys, once the site's NICs are settled.
+    `rule` is the one cabling rule that gives all of `sheet`, where none is to be inferred.
     """
 
     name: str
@@ -45,13 +46,24 @@ class SeenFabric:
     narrow: dict[End, float] = field(default_factory=dict)
     unobservable: set[End] = field(default_factory=set)
     sections: Callable[[Site], Draft] = lambda site: ({}, [])
+    rule: dict[str, str] | None = None
+    addresses: list[dict[str, Any]] = field(default_factory=list)
+
+
+class GivenPlan(NamedTuple):
+    """One fabric's cables, from a sheet or from NetBox. `add_to` declares them and their devices."""
+
+    kind: str
+    cables: list[Cable]
+    add_to: Callable[[SeenFabric], None]
 
 
 @dataclass
 class Survey:
     """`settings` has more keys of the type of each host that was read, and `boards` each NIC's PSID and firmware.
 
-    `unnamed` nodes are cards that tell no host's name.
+    `unnamed` nodes are cards that tell no host's name. `absent` devices are planned, and not there yet.
+    `files` go into the intent folder as they are.
     """
 
     fabrics: list[SeenFabric] = field(default_factory=list)
@@ -60,6 +72,8 @@ class Survey:
     boards: dict[End, tuple[str, str]] = field(default_factory=dict)
     identities: dict[str, int] = field(default_factory=dict)
     unnamed: set[str] = field(default_factory=set)
+    absent: set[str] = field(default_factory=set)
+    files: dict[str, str] = field(default_factory=dict)
     outliers: list[Outlier] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
@@ -92,8 +106,3 @@ def commonest(values: Iterable[T]) -> T:
 def stem(name: str) -> str:
     """What the names of one kind of device share."""
     return re.sub(r"[0-9]+", "", name.lower())
-
-
-def legal_name(text: str) -> str:
-    """A device's own words for itself, as a name in intent."""
-    return re.sub(r"-*[^A-Za-z0-9_.-]+-*", "-", text).strip("-.") or "unnamed"

@@ -6,16 +6,13 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
-from pathlib import Path
 from typing import NamedTuple
 
 from fabricops.intent.sheet_cells import Table, read_tables
 from fabricops.intent.sheet_locations import location_columns, location_in
 from fabricops.model.errors import InputError
-from fabricops.model.limits import INTENT_FILE_BYTES
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.location import Location
-from fabricops.system.files import read_bytes
 from fabricops.topology.sheets import COLUMNS
 
 _ENDS = COLUMNS[:4]
@@ -60,12 +57,8 @@ class _Header(NamedTuple):
     numbers_hcas: bool = False
 
 
-def read_cable_sheet(path: Path, spelling: Iterable[str] = ()) -> list[Row]:
-    """Each cable once. A device or port that differs from a name in `spelling` by letter case alone gets that name."""
-    return parse_cable_sheet(read_bytes(path, INTENT_FILE_BYTES), str(path), spelling)
-
-
 def parse_cable_sheet(data: bytes, origin: str, spelling: Iterable[str] = ()) -> list[Row]:
+    """Each cable once. A device or port that differs from a name in `spelling` by letter case alone gets that name."""
     tables = read_tables(data, origin, _likeness)
     sheets = [table for table in tables if any(_likeness(cells) == len(_ENDS) for _, cells in table.rows)]
     if not sheets:
@@ -196,15 +189,15 @@ def _cable(values: Mapping[str, str], where: str) -> Iterator[Cable]:
             raise InputError(
                 f"{where}: {field} is '{values[field]}', which names nothing; complete the row or remove it"
             )
-    rate, length = (_amount(values.get(field, ""), f"{where}: {field}") for field in COLUMNS[4:])
-    speed, loose_length = (_amount(values.get(field, "")) for field in ("speed", "length"))
+    rate, length = (amount_in(values.get(field, ""), f"{where}: {field}") for field in COLUMNS[4:])
+    speed, loose_length = (amount_in(values.get(field, "")) for field in ("speed", "length"))
     if speed and speed >= 2500:  # NDT sheets count in Mb/s
         speed /= 1000
     a, b = (_end(values[f"{side}_device"], values[f"{side}_port"]) for side in "ab")
     yield Cable(a, b, rate or speed, length or loose_length)
 
 
-def _amount(text: str, required_at: str | None = None) -> float | None:
+def amount_in(text: str, required_at: str | None = None) -> float | None:
     match = _AMOUNT.fullmatch(_THOUSANDS.sub("", text))
     amount = float(match[1].replace(",", ".")) if match else 0
     if 0 < amount < math.inf:
@@ -217,12 +210,16 @@ def _amount(text: str, required_at: str | None = None) -> float | None:
 def _end(device: str, port: str) -> End:
     if blade := _BLADE.fullmatch(port):
         return End(f"{device}/L{int(blade[1]):02}/U{blade[2]}", str(int(blade[3])))
-    if _SCIENTIFIC.fullmatch(port):  # a spreadsheet's format for the column
-        port = f"{float(port.replace(',', '.')):g}"
-    if numbered := _NUMBERED.fullmatch(port):
-        return End(device, str(int(numbered[1])))
     own, _, nic = port.partition(" ")
-    return End(device, nic if nic and own.lower() == device.lower() else port)
+    number = port_in(port)
+    return End(device, nic if number == port and nic and own.lower() == device.lower() else number)
+
+
+def port_in(cell: str) -> str:
+    """A port's plain number, however a spreadsheet has formatted it; or else its name."""
+    if _SCIENTIFIC.fullmatch(cell):
+        cell = f"{float(cell.replace(',', '.')):g}"
+    return str(int(numbered[1])) if (numbered := _NUMBERED.fullmatch(cell)) else cell
 
 
 def _in_port_numbers(rows: Sequence[Row]) -> list[Row]:

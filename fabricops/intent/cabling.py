@@ -7,13 +7,17 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
-from fabricops.intent.cable_sheet import read_cable_sheet
+from fabricops.intent.cable_sheet import Row, parse_cable_sheet
+from fabricops.intent.netbox_sheet import copy_name, parse_netbox_sheet, provenance
 from fabricops.intent.source import KeyPath, Source
 from fabricops.model.errors import InputError, did_you_mean
-from fabricops.model.limits import SITE_CABLES
+from fabricops.model.limits import INTENT_FILE_BYTES, SITE_CABLES
 from fabricops.model.sections.cabling import Cable, End
 from fabricops.model.sections.nodes import Node
 from fabricops.model.sections.switch import Switch
+from fabricops.netbox.plans import plan_of
+from fabricops.netbox.records import CONNECTED, Records, listed, omissions
+from fabricops.system.files import decode, read_bytes
 
 _Pair = tuple[End | None, End | None]
 
@@ -46,8 +50,8 @@ class _Expansion:
         for index, entry in enumerate(self._data.get("cabling", ())):
             [(kind, rule)] = entry.items()
             path = ("fabrics", self._fabric, "cabling", index, kind)
-            if kind == "file":
-                planned += self._sheet(path, rule)
+            if kind in ("file", "netbox"):
+                planned += self._sheet(path, rule) if kind == "file" else self._netbox(path, rule)
                 continue
             into = overrides if rule.get("override") else planned
             for count, (a, b) in enumerate(rules[kind](path, rule), len(planned)):
@@ -235,20 +239,77 @@ class _Expansion:
         ports = (name for switch in self._switches.values() for name in switch.port_names)
         return {*self._nodes, *self._switches, *nics, *ports}
 
-    def _sheet(self, path: KeyPath, name: str) -> Iterator[_Planned]:
+    def _read(self, name: str) -> bytes:
+        return self._source.unwritten.get(name) or read_bytes(self._source.folder / "intent" / name, INTENT_FILE_BYTES)
+
+    def _netbox(self, path: KeyPath, url: str) -> Iterator[_Planned]:
+        """The rule reads the site's copy, so that no verdict waits for NetBox, or changes while it is drawn."""
+        name, refresh = copy_name(self._fabric), "run `fabricops import --netbox`"
+        if sum("netbox" in entry for entry in self._data["cabling"]) > 1:
+            self._complain(path, "netbox", f"{self._fabric} has several such rules", "keep one, with wider filters")
+        elif name not in self._source.unwritten and not (self._source.folder / "intent" / name).exists():
+            self._complain(path, "netbox", f"NetBox's cables have not been copied to intent/{name} yet", refresh)
+        else:
+            planned = list(self._sheet(path, name, refresh))
+            if planned and provenance(url) not in decode(self._read(name)):
+                self._source.warn(path, f"intent/{name} was not copied from this address", refresh)
+            yield from planned
+
+    def _sheet(self, path: KeyPath, name: str, remedy: str | None = None) -> Iterator[_Planned]:
         try:
-            rows = read_cable_sheet(self._source.folder / "intent" / name, self._names())
+            data, origin = self._read(name), str(self._source.folder / "intent" / name)
+            records = parse_netbox_sheet(data, origin, [*self._nodes, *self._switches])
+            rows = self._own_rows(path, records) if records else parse_cable_sheet(data, origin, self._names())
         except InputError as error:
-            self._complain(path, "sheet", str(error), "correct the sheet; its path is relative to this file")
+            self._complain(path, "sheet", str(error), remedy or "correct the sheet; its path is relative to this file")
             return
         if not rows:
-            self._complain(path, "sheet", f"{name} has a header and no cable", "restore its rows, or remove this rule")
+            lack = f"has no connected cable of {self._fabric}" if records else "has a header and no cable"
+            self._complain(path, "sheet", f"{name} {lack}", remedy or "restore its rows, or remove this rule")
         for line, cable, locations in rows:
             row_path = (*path, line)
             self._source.places[row_path] = (f"intent/{name}", line)
-            a, b = self._end(row_path, cable.a), self._end(row_path, cable.b)
+            a, b = (self._end(row_path, self._as_declared(end) or end) for end in (cable.a, cable.b))
             if a and b:
                 self._source.sheet_locations |= {
                     end.device: at for end, at in zip((a, b), locations, strict=True) if any(at)
                 }
                 yield _Planned(self._resolved(a, b, cable.rate_gbps, cable.length_m), row_path)
+
+    def _own_rows(self, path: KeyPath, records: Records) -> list[Row]:
+        """NetBox has every network's cables, and those of the future. The latter only reserve an absent device's."""
+        plan = plan_of(records, self._data["kind"], {name: each.platform for name, each in self._switches.items()})
+        rows, strangers = [], set()
+        for cable, status, line in plan.links:
+            ends = cable.a, cable.b
+            if status != CONNECTED:
+                wanted = any(end.device in self._source.absent for end in ends) and all(map(self._as_declared, ends))
+            elif not (wanted := cable.a.device in self._nodes or cable.a.device in self._switches):
+                strangers.add(cable.a.device)
+            if wanted:
+                rows.append(
+                    Row(
+                        line,
+                        cable,
+                        (records.devices[cable.a.device].location, records.devices[cable.b.device].location),
+                    )
+                )
+        if strangers and not self._source.partial:
+            message = f"NetBox cables {listed(strangers)} to {self._fabric}, which has no such node or switch"
+            self._source.warn(path, message, "add it to intent; until then its cables are not checked")
+        for omission in omissions(plan.left_out):
+            self._source.warn(path, omission, "or plan it with a `cable` rule")
+        return rows
+
+    def _as_declared(self, end: End) -> End | None:
+        """A sheet may call a NIC by its `interface`, `device` or `description`, and any port in another letter case."""
+        if end.device in self._nodes:
+            nics = self._nodes[end.device].type.nics
+            if end.port in nics:
+                return end
+            words = {name: (name, nic.interface, nic.device, *nic.description) for name, nic in nics.items()}
+            names = [name for name in words if end.port.lower() in (word.lower() for word in words[name] if word)]
+        else:
+            ports = self._switches[end.device].port_names if end.device in self._switches else ()
+            names = [end.port] if end.port in ports else [name for name in ports if name.lower() == end.port.lower()]
+        return End(end.device, names[0]) if len(names) == 1 else None

@@ -9,6 +9,7 @@ import unicodedata
 import warnings
 import zipfile
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from fabricops.infiniband.subnet.discovery import without_colours
@@ -60,6 +61,7 @@ def _tidy(cell: object) -> str:
     return " ".join(text.replace("\ufeff", "").replace("\u200b", "").split())
 
 
+@lru_cache(maxsize=1)  # one workbook is tried as several kinds of sheet
 def _workbook(data: bytes, origin: str) -> list[Table]:
     import openpyxl
 

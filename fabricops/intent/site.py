@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from fabricops.intent.merge import read_intent
@@ -19,9 +19,15 @@ from fabricops.system.discovery import modules_in
 Rule = Callable[[Site, Source], None]
 
 
-def load_site(folder: str | Path, more_rules: Iterable[Rule] = ()) -> Site:
-    """Read a site's intent. IntentError has every mistake at once; the Site has the warnings."""
+def load_site(
+    folder: str | Path, more_rules: Iterable[Rule] = (), *, unwritten: Mapping[str, bytes] | None = None
+) -> Site:
+    """Read a site's intent. IntentError has every mistake at once; the Site has the warnings.
+
+    `unwritten` has cable sheets, by name, to be tried in place of those in the folder.
+    """
     source = read_intent(Path(folder).absolute())
+    source.unwritten = unwritten or {}
     check_schema(source)
     site = _build(source)
     sections = modules_in("fabricops.intent.sections")
@@ -39,7 +45,7 @@ def _build(source: Source) -> Site:
     every_node = nodes.build_nodes(source, types)
     built = {name: fabrics.build_fabric(source, name, every_node) for name in data.get("fabrics", {})}
     for name, fabric in built.items():
-        if any("file" in rule for rule in data["fabrics"][name].get("cabling", ())):
+        if any("file" in rule or "netbox" in rule for rule in data["fabrics"][name].get("cabling", ())):
             digest.update(json.dumps(fabric.cables).encode())
         if fabric.addresses:
             digest.update(json.dumps(sorted(fabric.addresses.items())).encode())

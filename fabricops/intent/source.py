@@ -41,6 +41,7 @@ class Source:
         self.declared: dict[str, KeyPath] = {}
         self.absent: set[str] = set()
         self.sheet_locations: dict[str, Location] = {}
+        self.unwritten: Mapping[str, bytes] = {}
 
     def place(self, path: KeyPath) -> tuple[str, int]:
         """The file and line of a key, or of the nearest key above it."""

@@ -31,6 +31,19 @@ def identities_text(result: Mapping[str, Any]) -> str:
     return printable("\n".join(lines))
 
 
+def netbox_text(result: Mapping[str, Any]) -> str:
+    changes = [
+        f"{each['port']}: {each['before'] or 'no cable'} -> {each['after'] or 'no cable'}" for each in result["changes"]
+    ]
+    lines = [
+        *_some(changes, 4 * _SHOWN),
+        *(f"note: {remark}" for remark in result["remarks"]),
+        *(f"wrote {path}" for path in result["written"]),
+        f"{counted(len(changes), 'cable')} changed in NetBox.",
+    ]
+    return printable("\n".join(lines))
+
+
 def outlier_lines(outliers: Sequence[Mapping[str, Any]], limit: int | None = None) -> Iterator[str]:
     by_kind = defaultdict(list)
     for outlier in outliers:

@@ -12,7 +12,7 @@ from typing import Any
 
 from fabricops.adopt.drafting import Drafted
 from fabricops.adopt.files import survey_files
-from fabricops.adopt.inputs import read_inputs
+from fabricops.adopt.inputs import read_sources
 from fabricops.intent.inventory import RECORD, find_sources, has_hosts_file, load_inventory, record_sources
 from fabricops.intent.site import load_site
 from fabricops.model.errors import InputError, IntentError, Problem
@@ -23,7 +23,7 @@ from fabricops.workflows.workspace import Workspace
 _OUTLIERS = "outliers.txt"
 
 
-def import_site(workspace: Workspace, paths: Sequence[Path], *, force: bool = False) -> dict[str, Any]:
+def import_site(workspace: Workspace, paths: Sequence[Path | str], *, force: bool = False) -> dict[str, Any]:
     """Draft the site's intent folder, whole or not at all. With `force`, one that exists is moved aside."""
     target = workspace.folder / "intent"
     if not force and target.exists() and (not target.is_dir() or any(target.iterdir())):
@@ -34,7 +34,7 @@ def import_site(workspace: Workspace, paths: Sequence[Path], *, force: bool = Fa
     if paths:
         if workspace.nodes or workspace.switches:
             raise InputError("files are imported whole: --nodes and --switches do not go with --from")
-        survey = survey_files(read_inputs(paths, names or ()), workspace.fabric, names or ())
+        survey = survey_files(read_sources(paths, names or (), workspace.timeout_s), workspace.fabric, names or ())
     else:
         from fabricops.workflows.surveying import survey_cluster
 

@@ -5,25 +5,28 @@ from __future__ import annotations
 from collections import Counter
 from pathlib import Path
 
-from fabricops.adopt.folders import only_file
-from fabricops.adopt.inputs import reading
-from fabricops.adopt.networks import sheet_network
+from fabricops.adopt.inputs import only_file, reading
+from fabricops.adopt.networks import netbox_network, sheet_network
 from fabricops.engine.features import inspectors
 from fabricops.infiniband.opensm.inspection import PARTITIONS, inspect_partitions
 from fabricops.infiniband.subnet.captures import capture_format, other_file_of_ibdiagnet
 from fabricops.intent.cable_sheet import is_cable_sheet, parse_cable_sheet
+from fabricops.intent.netbox_sheet import parse_netbox_sheet
 from fabricops.intent.sheet_cells import is_workbook
 from fabricops.model.errors import InputError
 from fabricops.model.inspection import Inspection
 from fabricops.system.files import decode, read_bytes
+from fabricops.topology.network import Network
 
 
 def inspect_file(path: Path) -> Inspection:
     """What fabricops reads in one capture, whatever its kind."""
     path = only_file(path)
     data = read_bytes(path)
+    if records := parse_netbox_sheet(data, str(path)):
+        return _sheet(netbox_network(path.name, records))
     if is_workbook(data) or is_cable_sheet(data):
-        return _sheet(data, path)
+        return _sheet(sheet_network(path.name, [row.cable for row in parse_cable_sheet(data, str(path))]))
     text = decode(data)
     if not text.strip():
         raise InputError(f"{path} is empty")
@@ -42,10 +45,9 @@ def inspect_file(path: Path) -> Inspection:
     )
 
 
-def _sheet(data: bytes, path: Path) -> Inspection:
-    network = sheet_network(path.name, [row.cable for row in parse_cable_sheet(data, str(path))])
+def _sheet(network: Network) -> Inspection:
     if not network.cables:
-        raise InputError(f"{path} has a header and no cable")
+        raise InputError(f"{network.name} has a header and no cable")
     uses = Counter(str(end) for cable in network.cables for end in (cable.a, cable.b))
     twice = [end for end in uses if uses[end] > 1]
     summary = {

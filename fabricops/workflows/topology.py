@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fabricops.adopt.inputs import read_dated_capture, read_inputs
-from fabricops.adopt.networks import captured_network, is_ethernet, sheet_network
+from fabricops.adopt.inputs import read_dated_capture, read_inputs, read_sources
+from fabricops.adopt.networks import captured_network, is_ethernet, netbox_network, sheet_network
 from fabricops.engine.coverage import layers_of_a_subnet_but
 from fabricops.infiniband.subnet.discovery import Discovery
 from fabricops.infiniband.subnet.naming import KnownNic, NamedSubnet, name_subnet
+from fabricops.intent.cable_sheet import Row, distinct_cables
 from fabricops.intent.site import load_site
 from fabricops.model import hostlist
 from fabricops.model.errors import InputError, did_you_mean
-from fabricops.model.finding import Finding, Outcome, Report, Subject, warned
+from fabricops.model.finding import Finding, Outcome, Report, Status, Subject, skipped, warned
 from fabricops.model.sections.cabling import End
 from fabricops.model.site import Fabric, Site
+from fabricops.netbox.client import is_url
+from fabricops.netbox.plans import plans_in, port_guids
+from fabricops.netbox.records import CONNECTED, Records, omissions
 from fabricops.topology import drawing, sheets, slurm
 from fabricops.topology.cabling import CablingComparison, Kind, is_internal, unplanned_outcome
 from fabricops.topology.network import Network, planned_network
@@ -50,6 +54,8 @@ def _networks(workspace: Workspace, source: Path | None, name_map: Path | None) 
 
 def _file_network(path: Path, name_map: Path | None, name: str, spelling: Collection[str] = ()) -> Network:
     inputs = read_inputs([path, *([name_map] if name_map else [])], spelling)
+    if inputs.netbox:
+        return netbox_network(name, inputs.netbox)
     if inputs.cables:
         return sheet_network(name, inputs.cables)
     if str(path) not in inputs.captures:
@@ -86,8 +92,8 @@ def export(workspace: Workspace, source: Path | None, name_map: Path | None, for
     return _EXPORTS[form](network)
 
 
-def diff(workspace: Workspace, expected: Path, capture: Path, name_map: Path | None) -> Report:
-    """A capture against a site's intent, a cable sheet or an earlier capture."""
+def diff(workspace: Workspace, expected: Path | str, capture: Path, name_map: Path | None) -> Report:
+    """A capture against a site's intent, NetBox, a cable sheet or an earlier capture."""
     if capture.is_dir():
         raise InputError(
             f"{capture} is a folder: the plan comes first, and then a capture of the fabric. To compare two sites,"
@@ -96,15 +102,18 @@ def diff(workspace: Workspace, expected: Path, capture: Path, name_map: Path | N
     discovery, time, *_ = read_dated_capture(capture, name_map)
     reserved: set[End] = set()
     name: str | None
-    if expected.is_dir():
+    idle: dict[End, str] = {}
+    if not is_url(expected) and Path(expected).is_dir():
         site = load_site(expected)
         fabric, subnet = closest_fabric(site, workspace.fabric, discovery)
         plan, name = planned_network(site, fabric), fabric.name
         reserved = {end for cable in fabric.reserved_cables for end in (cable.a, cable.b)}
+    elif records := read_sources([expected], (), workspace.timeout_s).netbox:
+        (plan, subnet, idle), name = _netbox_plan(records, discovery, workspace), workspace.fabric
     else:
-        plan, name = _file_network(expected, name_map, "fabric"), workspace.fabric
-        subnet = _named_by(plan, expected, discovery, workspace)
-    findings = list(_differences(plan, subnet, name, reserved))
+        plan, name = _file_network(Path(expected), name_map, "fabric"), workspace.fabric
+        subnet = _named_by(plan, Path(expected), discovery, workspace)
+    findings = list(_differences(plan, subnet, name, reserved, idle))
     summary = {"planned_cables": len(findings) - sum(each.check != "cable.peer" for each in findings)}
     summary["live_cables"] = sum(not is_internal(each) for each in subnet.links)
     report = Report.of(findings, time, summary=summary)
@@ -118,6 +127,25 @@ def closest_fabric(site: Site, name: str | None, discovery: Discovery) -> tuple[
         raise InputError("the capture is of InfiniBand, and intent plans no such cables; `drift` checks those of RoCE")
     named = [(fabric, name_subnet(site, fabric, discovery)) for fabric in fabrics]
     return min(named, key=lambda pair: len(pair[1].strangers))
+
+
+def _netbox_plan(
+    records: Records, discovery: Discovery, workspace: Workspace
+) -> tuple[Network, NamedSubnet, dict[End, str]]:
+    """The subnet in NetBox that a capture is of, and the status of each of its cables that is not connected."""
+    recorded = workspace.site.identities if (workspace.folder / "intent").is_dir() else {}
+    named = []
+    for plan in (plan for plan in plans_in(records)[0] if plan.kind == "infiniband"):
+        nics = [KnownNic(end, [end.port]) for end in plan.nics]
+        named.append((plan, NamedSubnet(discovery, plan.ports, nics, {**port_guids(records, plan), **recorded})))
+    if not named:
+        raise InputError("the capture is of InfiniBand, and NetBox shows no such cables; `drift` checks those of RoCE")
+    plan, subnet = min(named, key=lambda pair: len(pair[1].strangers))
+    for omission in omissions(plan.left_out):
+        workspace.progress.say(f"warning: {omission}")
+    idle = {link.cable.a: link.status for link in plan.links if link.status != CONNECTED}
+    cables = distinct_cables([Row(link.line, link.cable) for link in plan.links], "NetBox")
+    return Network("fabric", plan.ports, cables), subnet, idle
 
 
 def _named_by(plan: Network, origin: Path, discovery: Discovery, workspace: Workspace) -> NamedSubnet:
@@ -134,7 +162,9 @@ def _named_by(plan: Network, origin: Path, discovery: Discovery, workspace: Work
     return NamedSubnet(discovery, chassis, [KnownNic(end, [end.port]) for end in ends], guids)
 
 
-def _differences(plan: Network, subnet: NamedSubnet, fabric: str | None, reserved: set[End]) -> Iterator[Finding]:
+def _differences(
+    plan: Network, subnet: NamedSubnet, fabric: str | None, reserved: set[End], idle: Mapping[End, str]
+) -> Iterator[Finding]:
     def finding(check: str, outcome: Outcome, end: End | None = None) -> Finding:
         subject = Subject(fabric, *end) if end else Subject(fabric or "fabric")
         affects = (end.device,) if end and end.device not in plan.vertex else ()
@@ -154,6 +184,10 @@ def _differences(plan: Network, subnet: NamedSubnet, fabric: str | None, reserve
         ]
         if absent and verdict.kind is Kind.MISSING:
             outcome = outcome._replace(evidence=f"the switch {absent[0]} is not in the capture")
+        if cable.a in idle and cable.a not in comparison.seen and cable.b not in comparison.seen:
+            outcome = skipped(f"no link, and {idle[cable.a]} in NetBox", expected=outcome.expected)
+        elif cable.a in idle and outcome.status is Status.FAIL:
+            outcome = outcome._replace(status=Status.WARN, evidence=f"it is {idle[cable.a]} in NetBox")
         yield finding("cable.peer", outcome, cable.a)
         seen = rates.get(cable.a)
         if verdict.kind is Kind.RIGHT and seen and cable.rate_gbps and seen < cable.rate_gbps:

@@ -50,7 +50,8 @@ def diff(
     workspace: Workspace,
     output: Output,
     expected: Annotated[
-        Path, typer.Argument(metavar="EXPECTED", help="A site's folder, a cable sheet or an earlier capture.")
+        str,
+        typer.Argument(metavar="EXPECTED", help="A site's folder, NetBox's URL, a cable sheet or an earlier capture."),
     ],
     capture: Annotated[Path, typer.Argument(metavar="CAPTURE", help=_CAPTURE)],
     name_map: NameMap = None,

@@ -43,7 +43,7 @@ def host_and_nic(description: str) -> tuple[str, str] | None:
 
 def aliases(nic: Nic) -> set[str]:
     """What a node description may call this NIC: its names in intent, and udev's name for its PCI address."""
-    names = {nic.name, *nic.description, *([nic.device] if nic.device else [])}
+    names = {nic.name, *nic.description, *filter(None, (nic.device, nic.interface))}
     address = _PCI.fullmatch(nic.pci or "")
     if address:
         domain, bus, slot, function = (int(part, 16) for part in address.groups())
