@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from fabricops.bench.fleet import Fleet
 from fabricops.model.errors import ExitStatus, FabricopsError, InputError
+from fabricops.schedulers.kubectl import Kubectl
 from fabricops.schedulers.slurm import APPLY_REASON, Slurm, SlurmError
 
 JOB_NAME = "fabricops-bench"
@@ -23,6 +24,7 @@ class Guard:
 
     def __init__(self, slurm: Slurm | None, job: str | None, resident: Collection[str] = ()) -> None:
         self.slurm, self.job, self._resident = slurm, job, list(resident)
+        self._has_scheduler = slurm is not None
 
     def held(self) -> dict[str, str]:
         """The nodes of other jobs, and those that `apply` is changing, each with the reason."""
@@ -52,7 +54,24 @@ class Guard:
         for node, users in fleet.ask("users", {node: self._resident for node in nodes if node not in held}).items():
             if users:
                 busy[node] = f"queue pairs are open for {', '.join(users[:3])}"
-        if self.slurm is None:
+        if not self._has_scheduler:
             unseen = {node: why for node, why in fleet.errors.items() if node not in fleet.lost}
             busy |= {node: f"nothing shows that it is idle: {why}" for node, why in unseen.items()}
         return busy
+
+
+class PodGuard(Guard):
+    """Kubernetes is asked in Slurm's place. Only a pod that may use a GPU or RDMA holds its node."""
+
+    def __init__(self, kubectl: Kubectl, job: str | None, resident: Collection[str] = ()) -> None:
+        super().__init__(None, job, resident)
+        self._kubectl, self._has_scheduler = kubectl, True
+
+    def held(self) -> dict[str, str]:
+        own = {pod.uid for pod in self._kubectl.job_pods(self.job) if not pod.ended} if self.job else set()
+        if self.job and not own:
+            raise NodesTaken(f"job {self.job} is not running, so its nodes are not yours")
+        nodes = self._kubectl.nodes()
+        others = (pod for pod in self._kubectl.pods_on(nodes.values()) if pod.uid not in own)
+        held = {pod.node: f"pod {pod} holds it" for pod in others if pod.uses_devices and not pod.resident}
+        return {name: "`fabricops apply` is changing it" for name, node in nodes.items() if node.run} | held

@@ -143,6 +143,8 @@ class Session:
     def _endpoint(
         self, fabric: Fabric, end: End, nic: Nic, answer: dict[str, Any], in_partition: bool
     ) -> Endpoint | Unusable:
+        if nic.address_in_pods and "GID" in answer.get("fault", ""):
+            return Unusable("its addresses are in pods, and traffic needs one on the host", self.left_out)
         if "device" not in answer:
             return Unusable(answer["fault"], Status.FAIL) if "fault" in answer else Unusable(answer["error"])
         made = Endpoint(end, nic, **answer)

@@ -102,6 +102,9 @@ Only = Annotated[
         " load-balancing, links.",
     ),
 ]
+Selector = Annotated[
+    str | None, typer.Option(metavar="LABELS", help="The nodes of Kubernetes with these labels, such as pool=training.")
+]
 Prune = Annotated[bool, typer.Option("--prune", help="Also remove what intent does not declare.")]
 
 _OF_OUTPUT = ("format", "output_path", "reports", "show_all")

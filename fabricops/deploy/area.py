@@ -130,6 +130,9 @@ class Area(ABC):
     settle_s: ClassVar[float] = 10
     """For how long `read_back` is tried again before its failure counts."""
 
+    may_reboot: ClassVar[bool] = False
+    """Whether a disruptive change of it can take a reboot, which also ends work that does not use the fabric."""
+
     reads_alone: ClassVar[bool] = True
     """Whether its changes of a device can be planned from that device's evidence alone."""
 

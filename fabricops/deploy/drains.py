@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
+from fabricops.deploy.area import all_areas
 from fabricops.deploy.journal import Journal
+from fabricops.deploy.selection import disrupted
 from fabricops.model.hostlist import compress
 from fabricops.schedulers.base import Claims, NodeState, Scheduler
 
@@ -18,6 +20,7 @@ class Drains:
         self._journal = journal
         self._say = say
         self._claimed_before = set(journal.run.drained)
+        self._expect_reboots()
 
     @property
     def ours(self) -> Collection[str]:
@@ -36,6 +39,11 @@ class Drains:
             self._say(f"draining {compress(nodes)}")
             self.scheduler.drain(nodes, self._journal.run.id, self._claim)
 
+    def evict(self, nodes: Collection[str]) -> None:
+        """Call this whenever a queue has to wait for these nodes: what may not leave now may do so later."""
+        for what in self.scheduler.evict([node for node in nodes if node in self.ours], self._journal.run.id):
+            self._say(f"evicting {what}")
+
     def _claim(self, claims: Claims) -> None:
         runs = (run for run in self._journal.history.unsettled() if run.id != self._journal.run.id)
         elsewhere = set() if self.scheduler.knows_jobs else {node for run in runs for node in run.drained}
@@ -49,3 +57,10 @@ class Drains:
             self._say(f"resuming {compress(claims)}")
             self.scheduler.resume(claims, run.id)
             self._journal.write("release", nodes=compress(claims))
+        self._expect_reboots()
+
+    def _expect_reboots(self) -> None:
+        """Those that are still to come."""
+        run = self._journal.run
+        left = {*run.proposal.plan.changes} - {*run.made} | {*(run.open_batch.changes if run.open_batch else ())}
+        self.scheduler.expect_reboots(set(disrupted(each for each in left if all_areas()[each.area].may_reboot)))

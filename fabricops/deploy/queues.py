@@ -81,6 +81,7 @@ class NodeQueue:
             if not chosen:
                 busy = [node for node in self._all_quiet(self._eligible()) if states[node] is NodeState.BUSY]
                 drains.drain(busy[: max(0, self._size - len(draining))])
+                drains.evict(self.needs())
                 return None
             if fresh := [node for node in self._all_quiet(chosen) if states[node] in IN_SERVICE]:
                 drains.drain(fresh)
@@ -141,7 +142,10 @@ class WaveQueue:
         if fresh := [node for node in pending.quiet if states[node] in IN_SERVICE]:
             drains.drain(fresh)
             states = drains.look(pending.quiet)
-        return pending if all(state in EMPTY for state in states.values()) else None
+        if all(state in EMPTY for state in states.values()):
+            return pending
+        drains.evict(pending.quiet)
+        return None
 
 
 def wave_batches(area: str, waves: Sequence[tuple[tuple[str, ...], tuple[Change, ...]]]) -> list[Pending]:

@@ -21,7 +21,7 @@ from fabricops.model.failures import by_reason
 from fabricops.model.hostlist import compress
 from fabricops.model.progress import Progress
 from fabricops.schedulers.base import NodeState, Scheduler
-from fabricops.schedulers.slurm import SlurmError
+from fabricops.schedulers.errors import SchedulerError
 from fabricops.system.locks import in_turn, locked
 
 _LONGEST_PAUSE_S = 30
@@ -115,7 +115,7 @@ class Rollout:
                 heard = time.monotonic()
                 if pending is None:
                     self._tell_waiting(queues)
-            except SlurmError as error:  # a controller restarts, or fails over, in a wait of days
+            except SchedulerError as error:  # a controller restarts, or fails over, in a wait of days
                 if not self._run.waiting or time.monotonic() - heard > _SCHEDULER_PATIENCE_S:
                     raise
                 self._say(f"{error}; trying again")
@@ -144,10 +144,12 @@ class Rollout:
         self._standing.show(waiting_for(busy, self._drains.scheduler.jobs(draining or busy)), stays=is_news)
 
     def _in_use(self, nodes: Collection[str]) -> dict[str, str]:
-        outside = [node for node, state in self._drains.look(nodes).items() if state is NodeState.OUTSIDE]
+        states = self._drains.look(nodes)
+        outside = [node for node, state in states.items() if state is NodeState.OUTSIDE]
+        taken = {node: f"by now it is {state.value}" for node, state in states.items() if state not in EMPTY}
         if not self._run.assume_idle:
-            return dict.fromkeys(outside, why_undrainable("it", not self._drains.scheduler.declared))
-        return dict(self._cluster.in_use(outside)) if outside else {}
+            return taken | dict.fromkeys(outside, why_undrainable("it", not self._drains.scheduler.declared))
+        return taken | dict(self._cluster.in_use(outside) if outside else {})
 
     def _begin(self, pending: Pending) -> Collection[Change]:
         number = len(self._run.batches) + 1

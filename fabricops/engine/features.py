@@ -49,6 +49,7 @@ FEATURES = (
     Feature("service"),
     Feature("engine"),
     Feature("node_check", renders="rendering"),
+    Feature("kubernetes", renders="rendering"),
 )
 
 

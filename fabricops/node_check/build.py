@@ -44,15 +44,18 @@ def _read_modules() -> list[str]:
 
 @cache
 def program() -> bytes:
-    """The zip file. It is not compressed, so that its bytes are the same from whichever machine it comes."""
-    sources = module_sources(
-        [f"{_OWN}.main", f"{_OWN}.drains", "fabricops.model.site", *_check_modules(), *_read_modules()]
-    )
+    modules = [f"{_OWN}.main", f"{_OWN}.drains", "fabricops.model.site", *_check_modules(), *_read_modules()]
+    return zipped(modules, {"__main__.py": f"{_OWN}.boot", "dataclasses.py": f"{_OWN}.records"})
+
+
+def zipped(modules: list[str], at_top: dict[str, str]) -> bytes:
+    """A zip file for Python to run. It is not compressed, so that its bytes are the same from whichever machine."""
+    sources = module_sources(modules)
     packages = {name.rpartition(".")[0] for name in sources}
     files = {
         name.replace(".", "/") + ("/__init__.py" if name in packages else ".py"): sources[name] for name in sources
     }
-    for name, module in (("__main__.py", f"{_OWN}.boot"), ("dataclasses.py", f"{_OWN}.records")):
+    for name, module in at_top.items():
         files[name] = module_sources([module])[module]
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as written:
@@ -85,7 +88,7 @@ class Expectations:
         self._section = site.rollout.node_check or NodeCheck()
         self._shared = {name: encode(_shared_site(site, kind)) for name, kind in site.node_types.items()}
         self.nodes = set(checked_nodes(site))
-        self.controller = site.rollout.controller if site.rollout.node_check else None
+        self.controller = site.rollout.controller if site.rollout.installs_checker else None
 
     def of(self, host: str) -> str | None:
         """None for a host that should have no checker."""

@@ -7,7 +7,7 @@ import importlib
 import json
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fabricops.engine.catalogue import checks_in
@@ -28,12 +28,14 @@ _USAGE = (
     "usage: fabricops-check [nagios|prolog|health|report|drains|mended [--nic NAME]]"
     " [--node NAME] [--state-dir DIR] [--root DIR] [--tools DIR]"
 )
-_MODES = ("nagios", "prolog", "health", "report", "drains", "mended")
+_MODES = ("nagios", "prolog", "health", "report", "drains", "mended", "pod")
 _OPTIONS = ("--nic", "--node", "--state-dir", "--root", "--tools")
 _NAGIOS = {Status.PASS: "OK", Status.WARN: "WARNING", Status.FAIL: "CRITICAL", Status.UNKNOWN: "UNKNOWN"}
 _NAGIOS_UNKNOWN = 3
 # Of the deadline, the probe gets this share, and judging the rest.
 _PROBE_SHARE = 0.7
+# These would need root or the host's programs, or would judge the pod's own limits and network in place of the host's.
+_NOT_IN_PODS = ("host.acs", "host.memlock", "driver.limits", "roce.arp", "roce.qos")
 
 
 def main(arguments: Sequence[str], header: bytes) -> int:
@@ -56,12 +58,17 @@ def main(arguments: Sequence[str], header: bytes) -> int:
         return _NAGIOS_UNKNOWN if mode == "nagios" else 0
     _give_up_after(expected["deadline_s"], _NAGIOS_UNKNOWN if mode == "nagios" else 0)
     state.refuse_newer()
-    report = _judged(expected, options, state)
+    report = _judged(expected, options, state, in_pod=mode == "pod")
     faults = [finding for finding in report.findings if finding.blocks is Status.FAIL]
     status = Status.FAIL if faults else Status.WARN if report.status is Status.FAIL else report.status
     first = (faults or [finding for finding in report.findings if finding.status is status])[:1]
-    print(f"{_NAGIOS[status]}: {_summary(first[0]) if first else f'{report.counts[Status.PASS]} checks passed'}")
-    print("".join(f"{_line(finding)}\n" for finding in report.findings), end="")
+    said = _summary(first[0]) if first else f"{report.counts[Status.PASS]} checks passed"
+    details = "".join(f"{_line(finding)}\n" for finding in report.findings)
+    if mode == "pod":
+        verdict = {"failing": _checks_of(faults), "unread": _unread(report), "passed": report.counts[Status.PASS]}
+        print(json.dumps({"said": _in_brief(faults) if faults else said, "details": details, **verdict}))
+        return 0
+    print(f"{_NAGIOS[status]}: {said}\n{details}", end="")
     if mode == "nagios":
         return list(_NAGIOS).index(status)
     return int(_leave_verdict(report, faults, mode == "prolog", state))
@@ -93,7 +100,7 @@ def _give_up_after(seconds: float, status: int) -> None:
     signal.setitimer(signal.ITIMER_REAL, seconds)
 
 
-def _judged(expected: Mapping[str, Any], options: Mapping[str, str], state: State) -> Report:
+def _judged(expected: Mapping[str, Any], options: Mapping[str, str], state: State, in_pod: bool) -> Report:
     name, site = expected["node"], site_of(expected)
     scope = Scope((name,), (), tuple(site.fabrics), PREFLIGHT, whole=False, local=True)
     modules = {module: importlib.import_module(module) for module in expected["reads"]}
@@ -101,9 +108,12 @@ def _judged(expected: Mapping[str, Any], options: Mapping[str, str], state: Stat
     readings = [(module, by_host[name]) for module, by_host in requests.items() if name in by_host]
     where = {"root": options.get("--root"), "tools": options.get("--tools")}
     record = probe({"name": name, "timeout_s": expected["deadline_s"] * _PROBE_SHARE, "readings": readings, **where})
+    if in_pod:  # its root has all that the kernel shows, so a device that is not there is missing
+        record.pop("rooted", None)
     before = state.baseline(record)
     baseline = Snapshot(before["time"], {name: before}) if before else None
     checks = checks_in(map(importlib.import_module, expected["checks"]))
+    checks = [check for check in checks if not (in_pod and check.id in _NOT_IN_PODS)]
     kept = _kept(state)
     facts = Facts(site, scope, Snapshot(record["time"], {name: record}), baseline, past_of(name, kept))
     report = judge(facts, checks=checks)
@@ -122,20 +132,32 @@ def _kept(state: State) -> dict[str, Kept]:
 def _leave_verdict(report: Report, faults: Sequence[Finding], in_prolog: bool, state: State) -> bool:
     """Whether a job must not start. A fault that can no longer be read is neither there nor mended."""
     if faults:
-        failing = sorted({finding.check for finding in faults})
+        failing = _checks_of(faults)
         refuse = in_prolog and state.read(EXCUSED) != failing
-        fault = _summary(faults[0]) + (f" and {len(faults) - 1} more" if len(faults) > 1 else "")
+        fault = _in_brief(faults)
         state.write(FLAGGED, failing)
         if refuse:
             state.write(REFUSED, fault)
         state.write(UNREPORTED, {"fault": fault, "checks": failing})
         return refuse
     flagged = state.read(FLAGGED)
-    unread = {finding.check for finding in report.findings if finding.status is Status.UNKNOWN}
+    unread = set(_unread(report))
     in_doubt = unread if flagged is None else unread.intersection([*flagged, "nic.present"])
     if flagged != [] and report.counts[Status.PASS] and not in_doubt:
         state.write(UNREPORTED, {"fault": None})
     return False
+
+
+def _checks_of(findings: Iterable[Finding]) -> list[str]:
+    return sorted({finding.check for finding in findings})
+
+
+def _unread(report: Report) -> list[str]:
+    return _checks_of(finding for finding in report.findings if finding.status is Status.UNKNOWN)
+
+
+def _in_brief(faults: Sequence[Finding]) -> str:
+    return _summary(faults[0]) + (f" and {len(faults) - 1} more" if len(faults) > 1 else "")
 
 
 def _plain(text: str) -> str:

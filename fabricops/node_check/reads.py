@@ -24,7 +24,7 @@ ENABLED = "/etc/systemd/system/multi-user.target.wants"
 
 def hosts_in(site: Site, scope: Scope) -> list[str]:
     """A controller that is no node belongs to the whole site alone."""
-    if site.rollout.node_check is None or scope.purpose != "drift":
+    if not site.rollout.installs_checker or scope.purpose != "drift":
         return []
     controller = site.rollout.controller
     return [*scope.nodes, *([controller] if controller and scope.whole and controller not in site.nodes else [])]

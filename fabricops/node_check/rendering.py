@@ -12,10 +12,10 @@ SITE_CHECKER = "node-check/fabricops-check"
 
 
 def files(site: Site) -> dict[str, bytes]:
-    return {PROGRAM: program(), SITE_CHECKER: site_checker(site)} if site.rollout.node_check else {}
+    return {PROGRAM: program(), SITE_CHECKER: site_checker(site)} if site.rollout.installs_checker else {}
 
 
 def variables(site: Site) -> dict[str, dict[str, Any]]:
     expectations = Expectations(site)
     hosts = sorted({*expectations.nodes, *filter(None, [expectations.controller])})
-    return {host: expectations.role_variables(host) for host in hosts}
+    return {host: expectations.role_variables(host) for host in hosts if site.rollout.installs_checker}

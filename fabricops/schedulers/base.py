@@ -1,4 +1,4 @@
-"""Taking nodes out of service and putting them back: by Slurm, by the site's own commands, or not at all."""
+"""Taking nodes out of service and putting them back: what a scheduler does, and all but Kubernetes."""
 
 from __future__ import annotations
 
@@ -50,6 +50,9 @@ class Scheduler:
     def declared(self) -> bool:
         return type(self) is not Scheduler
 
+    def expect_reboots(self, nodes: Collection[str]) -> None:
+        """From now on, work that does not use the fabric makes these nodes busy too."""
+
     def look(self, nodes: Collection[str]) -> dict[str, NodeState]:
         return dict.fromkeys(nodes, NodeState.OUTSIDE)
 
@@ -59,6 +62,10 @@ class Scheduler:
 
     def drain(self, nodes: Collection[str], run_id: str, claim: Callable[[Claims], None]) -> None:
         """Let no new job start on these nodes. `claim` is told, beforehand, of the drains that will be ours."""
+
+    def evict(self, nodes: Collection[str], run_id: str) -> list[str]:
+        """Ask what the site allows to be moved to leave those of these nodes that the run drained. Says what agreed."""
+        return []
 
     def disowned(self) -> list[str]:
         """The claimed nodes that turned out, since the last call, to have been drained by someone else."""
@@ -205,6 +212,11 @@ def scheduler_of(site: Site, inventory: Inventory) -> Scheduler:
     rollout = site.rollout
     if rollout.scheduler == "slurm":
         return SlurmScheduler(Slurm.of(site, inventory))
+    if rollout.kubernetes:
+        from fabricops.schedulers.kubectl import Kubectl
+        from fabricops.schedulers.kubernetes import KubernetesScheduler
+
+        return KubernetesScheduler(Kubectl.of(site, lambda: inventory), rollout.kubernetes.evict)
     if rollout.drain and rollout.resume:
         return CommandScheduler(rollout.drain, rollout.resume, site.folder)
     return Scheduler()

@@ -7,11 +7,12 @@ import shlex
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from fabricops.model.errors import FabricopsError, InputError
+from fabricops.model.errors import InputError
 from fabricops.model.hostlist import compress, expand
 from fabricops.model.hostnames import HostNames, short_name
 from fabricops.model.inventory import Connection, Inventory
 from fabricops.model.site import Site
+from fabricops.schedulers.errors import SchedulerError
 from fabricops.system.process import ProcessError
 from fabricops.system.remote import shell_on
 from fabricops.system.ssh import complaint
@@ -31,7 +32,7 @@ _WHO_AND_WHEN = re.compile(r" ?\[[^\[\]@]*@[^\[\]]*\]$")
 _JOB_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
 
 
-class SlurmError(FabricopsError):
+class SlurmError(SchedulerError):
     """Slurm could not be asked, refused, or said something that we cannot read."""
 
 

@@ -1,9 +1,10 @@
-"""A fabric as the tree that Slurm's topology/tree plugin wants."""
+"""A fabric as Slurm's plugins topology/tree and topology/block want it."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from fabricops.model.errors import InputError
@@ -41,6 +42,31 @@ def topology_yaml(network: Network) -> str:
         lines.append(f"      - switch: {json.dumps(name)}")
         lines.append(f"        {'nodes' if holds_nodes else 'children'}: {json.dumps(compress(children))}")
     return _NOTICE + "\n".join(lines) + "\n"
+
+
+def block_conf(network: Network) -> str:
+    """Slurm refuses a block with fewer nodes than the first size, and joins neighbours in the file by powers of two."""
+    blocks = leaf_groups(network)
+    base = min(len(nodes) for _, nodes in blocks)
+    families = Counter(path[1] for path, _ in blocks if path[1:])
+    counts = {1, 1 << (len(blocks) - 1).bit_length()}
+    *whole, last = families.values() or [1]
+    if whole and len(set(whole)) == 1 and last <= whole[0] and whole[0] & (whole[0] - 1) == 0:
+        counts.add(whole[0])
+    lines = [f"BlockName={path[0]} Nodes={compress(nodes)}" for path, nodes in blocks]
+    return _NOTICE + "\n".join([*lines, f"BlockSizes={','.join(str(base * count) for count in sorted(counts))}\n"])
+
+
+def leaf_groups(network: Network) -> list[tuple[list[str], list[str]]]:
+    """The nodes under each leaf, after the switches from that leaf up. Leaves under one switch follow each other."""
+    branches = _tree(network)
+    parents = {child: each.name for each in branches if not each.holds_nodes for child in each.children}
+
+    def path(name: str) -> list[str]:
+        return [name, *(path(parents[name]) if name in parents else ())]
+
+    groups = [(path(each.name), each.children) for each in branches if each.holds_nodes]
+    return sorted(groups, key=lambda group: [natural_key(name) for name in reversed(group[0])])
 
 
 def _safe(name: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 import time
 from collections import Counter
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 from fabricops.bench import isolation as partitions
 from fabricops.bench import launchers, load
 from fabricops.bench.fleet import Fleet
-from fabricops.bench.idle import Guard, NodesTaken
+from fabricops.bench.idle import Guard, NodesTaken, PodGuard
 from fabricops.bench.jobs import Jobs, Work
 from fabricops.bench.mapping import layout_of
 from fabricops.bench.observations import BENCH, Busy, Counted, Traffic, Unusable
@@ -32,6 +31,7 @@ from fabricops.model.inventory import Connection
 from fabricops.model.scope import DRIFT, Scope
 from fabricops.model.site import Fabric
 from fabricops.schedulers.slurm import Slurm
+from fabricops.workflows.job_nodes import kubectl_of, on_labelled_nodes, on_nodes_of_job
 from fabricops.workflows.workspace import Workspace
 
 __all__ = ["Request", "Work", "collective", "incast", "isolation", "pairs", "preflight_traffic", "scale"]
@@ -49,6 +49,7 @@ class Request(NamedTuple):
     traffic_class: str | None = None
     save: Path | None = None
     keep_all: bool = False
+    selector: str | None = None
 
 
 def pairs(workspace: Workspace, request: Request, *, all_pairs: bool = False, soak_s: float = 0) -> Report:
@@ -128,6 +129,8 @@ def _each_fabric(session: Session) -> Iterator[tuple[Fabric, list[Endpoint]]]:
 def _guard(workspace: Workspace, job: str | None) -> Guard:
     """Inside an allocation, that is the job."""
     rollout = workspace.site.rollout
+    if rollout.kubernetes:
+        return PodGuard(kubectl_of(workspace), job, rollout.resident_programs)
     if rollout.scheduler == "slurm":
         job = job or os.environ.get("SLURM_JOB_ID") or None
     slurm = Slurm.of(workspace.site, workspace.inventory) if job or rollout.scheduler == "slurm" else None
@@ -135,13 +138,12 @@ def _guard(workspace: Workspace, job: str | None) -> Guard:
 
 
 def _run(workspace: Workspace, request: Request, command: str, test: Test, longest_s: float = 0) -> Report:
+    workspace = on_labelled_nodes(workspace, request.selector, request.job)
     guard = _guard(workspace, request.job)
-    if request.job and workspace.nodes:
-        raise InputError("--job names the nodes, so it cannot go with --nodes")
     if request.save and (request.save.is_dir() or not request.save.absolute().parent.is_dir()):
         raise InputError(f"--save {request.save} has to be a file in a folder that exists")
-    if guard.slurm and guard.job and not workspace.nodes:
-        workspace = dataclasses.replace(workspace, nodes=compress(guard.slurm.job_nodes(guard.job)))
+    if guard.job and (request.job or not workspace.nodes):
+        workspace = on_nodes_of_job(workspace, guard.job)
     scope = workspace.scope()._replace(job=guard.job, partition=request.partition, traffic_class=request.traffic_class)
     require_job(workspace.site, scope)
     results = Results(command, time.time())

@@ -12,7 +12,8 @@ from fabricops.diagnose.log import Log
 from fabricops.diagnose.scanning import scan
 from fabricops.model.errors import InputError
 from fabricops.model.finding import Report
-from fabricops.model.hostlist import compress
+from fabricops.model.hostlist import compress, expand
+from fabricops.workflows.job_nodes import kubectl_of, on_labelled_nodes
 from fabricops.workflows.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -20,22 +21,26 @@ if TYPE_CHECKING:
     from fabricops.diagnose.slurm_job import Job
 
 
-def diagnose(workspace: Workspace, paths: Sequence[Path], job_id: str | None) -> Report:
+def diagnose(workspace: Workspace, paths: Sequence[Path], job_id: str | None, selector: str | None = None) -> Report:
     if not paths and not job_id:
         raise InputError("give a job's log files, or --job and its id")
     has_site = (workspace.folder / "intent").is_dir() or workspace.folder != Path.cwd() or bool(workspace.snapshot)
-    log = Log()
-    for path in _files(paths):
-        log.read(scan(path), path.name, path.stat().st_mtime)
-    job = _read_job(workspace, has_site, job_id, log, with_logs=not paths) if job_id else None
-    not_checked = [] if has_site else ["the site's cabling, addresses and history"]
+    log, not_checked = Log(), [] if has_site else ["the site's cabling, addresses and history"]
+    labelled = expand(on_labelled_nodes(workspace, selector, job_id).nodes or "")
+    job: Job | None
+    if job_id and (workspace.site.rollout.kubernetes if has_site else "/" in job_id):
+        job = _read_pods(workspace, has_site, job_id, log, paths, not_checked)
+    else:
+        for path in _files(paths):
+            log.read(scan(path), path.name, path.stat().st_mtime)
+        job = _read_job(workspace, has_site, job_id, log, with_logs=not paths) if job_id else None
 
     def locator(failed_at: float) -> Locator:
         if job and job.start and not job.start - 60 <= failed_at <= (job.end or time.time()) + 60:
             failed_at = job.end or time.time()  # the log's clock is of another zone
         return _locator(workspace, log, failed_at, not_checked)
 
-    report = diagnosis(log, locator if has_site else None, job.nodes if job else ())
+    report = diagnosis(log, locator if has_site else None, job.nodes if job else labelled)
     if job:
         about = {"id": job.id, "state": job.state, "nodes": compress(job.nodes), "start": job.start, "end": job.end}
         report.extra["summary"]["job"] = about | {"logs": list(map(str, paths or job.logs))}
@@ -81,6 +86,24 @@ def _read_job(workspace: Workspace, has_site: bool, job_id: str, log: Log, *, wi
         log.read(lines, path.name, ended)
     log.written = ended
     for event in job.events():
+        log.add(event)
+    return job
+
+
+def _read_pods(
+    workspace: Workspace, has_site: bool, name: str, log: Log, paths: Sequence[Path], not_checked: list[str]
+) -> Job:
+    from fabricops.diagnose.kubernetes_job import events_of, job_of, logs_of, with_node_names
+    from fabricops.schedulers.kubectl import Kubectl
+
+    kubectl = kubectl_of(workspace) if has_site else Kubectl()
+    pods = [pod for pod in kubectl.job_pods(name) if pod.node]
+    job = job_of(name, pods)
+    log.written = job.end or time.time()
+    given = [(path.name, scan(path)) for path in _files(paths)]
+    for source, lines in given or logs_of(kubectl, pods, not_checked.append):
+        log.read(with_node_names(lines, pods), source, log.written)
+    for event in events_of(pods):
         log.add(event)
     return job
 

@@ -21,7 +21,7 @@ from fabricops.model.site import Fabric, Site
 from fabricops.netbox.client import is_url
 from fabricops.netbox.plans import plans_in, port_guids
 from fabricops.netbox.records import CONNECTED, Records, omissions
-from fabricops.topology import drawing, sheets, slurm
+from fabricops.topology import drawing, node_labels, sheets, slurm
 from fabricops.topology.cabling import CablingComparison, Kind, is_internal, unplanned_outcome
 from fabricops.topology.network import Network, planned_network
 from fabricops.workflows.workspace import Workspace
@@ -29,6 +29,8 @@ from fabricops.workflows.workspace import Workspace
 _EXPORTS: dict[str, Callable[[Network], str]] = {
     "slurm": slurm.topology_conf,
     "slurm-yaml": slurm.topology_yaml,
+    "slurm-block": slurm.block_conf,
+    "node-labels": node_labels.label_script,
     "csv": lambda network: sheets.cable_sheet(cable for cable in network.cables if not is_internal(cable)),
     "name-map": sheets.name_map,
     "dot": drawing.graphviz,
@@ -78,7 +80,7 @@ def show(workspace: Workspace, source: Path | None, name_map: Path | None, witho
 
 def export(workspace: Workspace, source: Path | None, name_map: Path | None, form: str) -> str:
     networks = _networks(workspace, source, name_map)
-    if form.startswith("slurm"):  # jobs are placed by the fabric that joins most NICs
+    if form.startswith(("slurm", "node-labels")):  # jobs are placed by the fabric that joins most NICs
         networks = [max(networks, key=lambda network: len(network.host_cables))]
     network = networks[0]
     if len(networks) > 1:

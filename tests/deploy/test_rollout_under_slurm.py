@@ -13,6 +13,7 @@ import pytest
 from fabricops.deploy.journal import History
 from fabricops.lab.firmware import burns, set_firmware, write_image
 from tests.support.cli import fabricops
+from tests.support.dying import DYING_APPLY
 from tests.support.lab import faulted, wait_for
 from tests.support.sites import REPOSITORY
 from tests.support.slurm import job_state, slurm_lab, slurm_states, submit
@@ -206,32 +207,6 @@ def test_a_master_is_not_rebooted_while_no_standby_is_alive(lab):
     more.unlink()
     assert (result.status, result.json["changes"], list(burns(lab, "ctl").values())) == (1, [], [[]])
     assert "it is the master of compute, and no standby is alive" in result.json["withheld"][-1]["reason"]
-
-
-# Dies just before each kind of journal entry is first written, and the next time just after.
-DYING_APPLY = """
-import os, pathlib, signal, sys
-from fabricops.cli.main import main
-from fabricops.deploy.journal import Journal
-
-deaths, write = pathlib.Path(sys.argv.pop(1)), Journal.write
-
-def die_once(moment):
-    if moment not in deaths.read_text().splitlines():
-        deaths.write_text(deaths.read_text() + moment + "\\n")
-        os.kill(os.getpid(), signal.SIGKILL)
-
-def dying(self, event, **values):
-    entry = f"{event} {values.get('step', '')}".strip()
-    if entry != "start":
-        die_once(f"before {entry}")
-    write(self, event, **values)
-    if entry not in ("start", "end"):
-        die_once(f"after {entry}")
-
-Journal.write = dying
-main()
-"""
 
 
 def test_killed_at_each_journal_step_it_resumes_and_burns_no_card_twice(lab, tmp_path):

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from fabricops.cli.options import FABRIC, LIVE, NODES, REPORT, SITE, TEXT_OR_JSON, takes
+from fabricops.cli.options import FABRIC, LIVE, NODES, REPORT, SITE, TEXT_OR_JSON, Selector, takes
 from fabricops.cli.output import Output
 from fabricops.model.errors import InputError
 from fabricops.workflows.workspace import Workspace
@@ -23,7 +23,7 @@ class Launcher(StrEnum):
 
 
 Job = Annotated[
-    str | None, typer.Option(metavar="ID", help="Your own Slurm allocation. Default: the one that you are in.")
+    str | None, typer.Option(metavar="ID", help="Your own job. Default: the Slurm allocation that you are in.")
 ]
 Partition = Annotated[str | None, typer.Option(metavar="NAME", help="The job's InfiniBand partition.")]
 Class = Annotated[
@@ -85,6 +85,7 @@ def pairs(
         str | None, typer.Option(metavar="TIME", help="First load every NIC for this long, such as 6h.")
     ] = None,
     job: Job = None,
+    selector: Selector = None,
     partition: Partition = None,
     traffic_class: Class = None,
     save: Save = None,
@@ -92,7 +93,7 @@ def pairs(
     """Measure bandwidth and latency on every rail, and name the slow NICs and cables."""
     from fabricops.workflows import bench
 
-    request = bench.Request(job, partition, traffic_class, save, output.keep_all)
+    request = bench.Request(job, partition, traffic_class, save, output.keep_all, selector)
     soak_s = 0 if duration is None else _seconds("--duration", duration)
     output.report(bench.pairs(workspace, request, all_pairs=all_pairs, soak_s=soak_s), "bench pairs", workspace.site)
 
@@ -105,6 +106,7 @@ def incast(
     target: Annotated[str | None, typer.Option(metavar="NODE", help="The receiver. Default: the first node.")] = None,
     senders: Annotated[int, typer.Option(metavar="N", min=2, max=256, help="The most senders on each rail.")] = 16,
     job: Job = None,
+    selector: Selector = None,
     partition: Partition = None,
     traffic_class: Class = None,
     save: Save = None,
@@ -112,7 +114,7 @@ def incast(
     """Send from many nodes to one, and show from the counters that a lossless class loses nothing."""
     from fabricops.workflows import bench
 
-    request = bench.Request(job, partition, traffic_class, save, output.keep_all)
+    request = bench.Request(job, partition, traffic_class, save, output.keep_all, selector)
     output.report(bench.incast(workspace, request, target, senders), "bench incast", workspace.site)
 
 
@@ -127,6 +129,7 @@ def collective(
     ranks_per_node: Ranks = None,
     deadline: Deadline = "10m",
     job: Job = None,
+    selector: Selector = None,
     partition: Partition = None,
     traffic_class: Class = None,
     save: Save = None,
@@ -134,7 +137,7 @@ def collective(
     """Run an all-reduce, give its bus bandwidth, and prove that RDMA carried it."""
     from fabricops.workflows import bench
 
-    request = bench.Request(job, partition, traffic_class, save, output.keep_all)
+    request = bench.Request(job, partition, traffic_class, save, output.keep_all, selector)
     work = bench.Work(launcher, _seconds("--deadline", deadline), program, _bytes(size), ranks_per_node)
     output.report(bench.collective(workspace, request, work), "bench collective", workspace.site)
 
@@ -163,6 +166,7 @@ def scale(
     ranks_per_node: Ranks = None,
     deadline: Deadline = "10m",
     job: Job = None,
+    selector: Selector = None,
     partition: Partition = None,
     traffic_class: Class = None,
     save: Save = None,
@@ -179,7 +183,7 @@ def scale(
     numbers = [int(count) for count in counts.split(",")] if counts else []
     if 1 in numbers and not command:
         raise InputError("a collective on one node does not use the fabric: start --counts at 2")
-    request = bench.Request(job, partition, traffic_class, save, output.keep_all)
+    request = bench.Request(job, partition, traffic_class, save, output.keep_all, selector)
     own = (command or (), _metric(metric))
     work = bench.Work(launcher, _seconds("--deadline", deadline), program, _bytes(size), ranks_per_node, *own)
     output.report(bench.scale(workspace, request, work, numbers, repeat), "bench scale", workspace.site)
@@ -191,12 +195,13 @@ def isolation(
     workspace: Workspace,
     output: Output,
     job: Job = None,
+    selector: Selector = None,
     partition: Annotated[str | None, typer.Option(metavar="NAME", help="Only this InfiniBand partition.")] = None,
 ) -> None:
     """Show that the members of each partition can talk, and that outsiders cannot."""
     from fabricops.workflows import bench
 
-    request = bench.Request(job, partition, keep_all=output.keep_all)
+    request = bench.Request(job, partition, keep_all=output.keep_all, selector=selector)
     output.report(bench.isolation(workspace, request), "bench isolation", workspace.site)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fabricops.cli.options import LIVE, SITE, SNAPSHOT, TEXT_OR_JSON, takes
+from fabricops.cli.options import LIVE, SITE, SNAPSHOT, TEXT_OR_JSON, Selector, takes
 from fabricops.cli.output import Output
 from fabricops.workflows.workspace import Workspace
 
@@ -20,14 +20,15 @@ def command(
         list[Path] | None, typer.Argument(metavar="[LOG]...", help="What one job printed: files, or folders of them.")
     ] = None,
     job: Annotated[
-        str | None, typer.Option(metavar="ID", help="Take the nodes, the times and the log of this job from Slurm.")
+        str | None, typer.Option(metavar="ID", help="Take this job's nodes, times and log from its scheduler.")
     ] = None,
+    selector: Selector = None,
 ) -> None:
     """Say why a job failed or was slow, from its log. It needs no site, and says more with one."""
     from fabricops.reports.diagnosis_view import diagnosis_text
     from fabricops.workflows.diagnose import diagnose
 
-    report = diagnose(workspace, logs or (), job)
+    report = diagnose(workspace, logs or (), job, selector)
     if output.format == "json":
         output.report(report, "diagnose")
     output.write(diagnosis_text(report).rstrip() + "\n")

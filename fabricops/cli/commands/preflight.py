@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fabricops.cli.options import FROM, LIVE, LOCAL, REPORT, SELECT, SITE, SNAPSHOT, Since, takes
+from fabricops.cli.options import FROM, LIVE, LOCAL, REPORT, SELECT, SITE, SNAPSHOT, Selector, Since, takes
 from fabricops.cli.output import Output
 from fabricops.workflows.workspace import Workspace
 
@@ -16,7 +16,10 @@ from fabricops.workflows.workspace import Workspace
 def command(
     workspace: Workspace,
     output: Output,
-    job: Annotated[str | None, typer.Option(metavar="ID", help="The nodes and processes of this Slurm job.")] = None,
+    job: Annotated[
+        str | None, typer.Option(metavar="ID", help="The nodes of this job, and under Slurm its processes.")
+    ] = None,
+    selector: Selector = None,
     need: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Pick the N fit nodes that lie closest together.")
     ] = None,
@@ -38,8 +41,10 @@ def command(
 ) -> None:
     """Say whether a job can run on these nodes now, and which are fit."""
     from fabricops.system.durations import seconds_of
+    from fabricops.workflows.job_nodes import on_labelled_nodes
     from fabricops.workflows.preflight import Job, preflight
 
+    workspace = on_labelled_nodes(workspace, selector, job)
     max_age_s = None if max_age is None else seconds_of("--max-age", max_age)
     asked = Job(job, partition, traffic_class, need, env_dir, traffic, max_age_s)
     output.report(preflight(workspace, asked, since=since, keep_all=output.keep_all), "preflight", workspace.site)

@@ -116,9 +116,9 @@ def routes(
 
 
 @app.command()
-@takes(SITE, SELECT, formats("csv", "slurm", "slurm-yaml", "name-map", "dot", "svg"))
+@takes(SITE, SELECT, formats("csv", "slurm", "slurm-yaml", "slurm-block", "node-labels", "name-map", "dot", "svg"))
 def export(workspace: Workspace, output: Output, source: Source = None, name_map: NameMap = None) -> None:
-    """Write a cable sheet, Slurm's topology, a node name map or a drawing.
+    """Write a cable sheet, a scheduler's topology, a node name map or a drawing.
 
     --nodes or --switches narrow it to one rack: their cables, and the uplinks of their leaves.
     """

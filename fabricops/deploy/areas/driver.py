@@ -23,6 +23,7 @@ class DriverArea(Area):
     name = AREA
     order = 10
     settle_s = 60
+    may_reboot = True
 
     def apply(self, batch: Batch) -> None:
         variables = {}

@@ -24,6 +24,7 @@ class FirmwareArea(Area):
     name = "firmware"
     order = 20
     settle_s = 15
+    may_reboot = True
 
     def precheck(self, everything: Batch) -> None:
         for board in {board for _, _, board in _burns(everything)}:

@@ -27,7 +27,8 @@ def interfaces_of(facts: Facts, host: NodeTarget) -> dict[str, Interface]:
 
 
 def needs_address(target: NicTarget) -> bool:
-    return target.nic.subnet is not None or (target.fabric.kind == "roce" and target.nic.rail is not None)
+    nic = target.nic
+    return nic.subnet is not None or (target.fabric.kind == "roce" and nic.rail is not None and not nic.address_in_pods)
 
 
 def addresses_of(facts: Facts, target: NicTarget) -> list[Addressed]:

@@ -16,7 +16,8 @@ from fabricops.model.site import Site
 
 def build_node_type(source: Source, name: str, data: Mapping[str, Any]) -> NodeType:
     path = ("node_types", name)
-    nics = {key: _nic(key, value) for key, value in data["nics"].items()}
+    has_pods = source.data.get("rollout", {}).get("scheduler") == "kubernetes"
+    nics = {key: _nic(key, value, has_pods) for key, value in data["nics"].items()}
     fabrics = source.data.get("fabrics", {})
     nics |= _planes(nic for nic in nics.values() if fabrics.get(nic.fabric, {}).get("kind") == "roce")
     return NodeType(
@@ -53,8 +54,8 @@ def _planes(nics: Iterable[Nic]) -> dict[str, Nic]:
     return numbered
 
 
-def _nic(name: str, data: Mapping[str, Any]) -> Nic:
-    values = dict(data)
+def _nic(name: str, data: Mapping[str, Any], has_pods: bool) -> Nic:
+    values = {"address_in_pods": has_pods and bool(data.get("vfs")) and "subnet" not in data, **data}
     if pci := values.get("pci"):
         values["pci"] = pci.lower() if pci.count(":") == 2 else f"0000:{pci.lower()}"
     description = values.pop("description", ())
@@ -131,6 +132,8 @@ def _check_nic(source: Source, path: KeyPath, nic: Nic) -> None:
         if nic.prefix_length:
             source.error((*path, "prefix_length"), "needs a subnet", "add `subnet`")
         return
+    if nic.address_in_pods:
+        source.error((*path, "subnet"), "is for the host's address, and the NIC has `address_in_pods`", "remove one")
     try:
         network = ipaddress.ip_network(nic.subnet)
     except ValueError as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 
 from fabricops.intent.source import Source
-from fabricops.model.sections.rollout import NodeCheck, Rollout
+from fabricops.model.sections.rollout import KubernetesSettings, NodeCheck, Rollout
 from fabricops.model.site import Site
 
 _NODES = ("rollout", "node_check", "nodes")
@@ -23,6 +23,9 @@ def build_rollout(source: Source) -> Rollout:
         check["nodes"] = tuple(source.names(_NODES, check.get("nodes", [])))
         check["max_drained"] = str(check.get("max_drained", NodeCheck.max_drained))
         data["node_check"] = NodeCheck(**check)
+    settings = data.pop("kubernetes", {})
+    if data.get("scheduler") == "kubernetes":
+        data["kubernetes"] = KubernetesSettings(**settings)
     return Rollout(**data)
 
 
@@ -37,8 +40,12 @@ def rules(site: Site, source: Source) -> None:
             source.error(
                 ("rollout", "scheduler", key), f"this is no command: {fault}", "write it as a shell would take it"
             )
-    if rollout.controller and rollout.scheduler != "slurm":
-        source.error(("rollout", "controller"), "only Slurm has a controller", "add `scheduler: slurm`, or remove this")
+    if rollout.controller and rollout.scheduler not in ("slurm", "kubernetes"):
+        fix = "add `scheduler: slurm` or `scheduler: kubernetes`, or remove this"
+        source.error(("rollout", "controller"), "only Slurm and Kubernetes have a controller", fix)
+    if "kubernetes" in source.data.get("rollout", {}) and not rollout.kubernetes:
+        fix = "add `scheduler: kubernetes`, or remove this"
+        source.error(("rollout", "kubernetes"), "the scheduler is not Kubernetes", fix)
     if rollout.node_check:
         source.known(_NODES, "node", rollout.node_check.nodes, {*site.nodes, *site.absent})
         if rollout.scheduler == "slurm" and not rollout.controller:

@@ -122,6 +122,7 @@ class Host:
             "binds": [
                 (self._machine.folder, FOLDER_IN_HOST, False),
                 *((source, target, True) for source, target in carried_packages().items()),
+                *((source, target, True) for source, target in self._lab.load("binds", {}).items()),
                 (self._lab.shared, "/srv/lab", False),
                 (self._disks / "seats", f"{IN_HOST}/seats", False),
                 (network, f"{IN_HOST}/network", False),

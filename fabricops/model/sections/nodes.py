@@ -26,6 +26,7 @@ class Nic:
     interface: str | None = None
     plane: int = 0  # its number among the NICs that share its rail
     vrf: str | None = None
+    address_in_pods: bool = False
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,20 @@ class NodeCheck:
 
 
 @dataclass(frozen=True)
-class Rollout:
-    """`scheduler` is `slurm`, `none` or `commands`; the last has the site's own `drain` and `resume`.
+class KubernetesSettings:
+    """`evict` is `never`, `without-devices` or `all`. `namespace` and `image` are the checker's."""
 
-    Slurm's commands run on the host `controller`, or else on this machine.
+    context: str | None = None
+    evict: str = "never"
+    namespace: str = "fabricops"
+    image: str = "python:3.13-slim"
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """`scheduler` is `slurm`, `kubernetes`, `none` or `commands`; the last has the site's own `drain` and `resume`.
+
+    Slurm's commands, or kubectl, run on the host `controller`, or else on this machine.
     """
 
     scheduler: str = "none"
@@ -41,3 +51,9 @@ class Rollout:
     settle_s: float = 300
     node_check: NodeCheck | None = None
     resident_programs: tuple[str, ...] = ()
+    kubernetes: KubernetesSettings | None = None  # there exactly when the scheduler is Kubernetes
+
+    @property
+    def installs_checker(self) -> bool:
+        """Whether hosts have the checker on their disks. Under Kubernetes, pods bring it."""
+        return self.node_check is not None and self.kubernetes is None

@@ -18,7 +18,7 @@ _CHECKED: dict[str, set[str]] = {}
 def _is_checked(site: Site, node: Node) -> bool:
     if site.digest not in _CHECKED:
         _CHECKED[site.digest] = set(checked_nodes(site))
-    return node.name in _CHECKED[site.digest]
+    return site.rollout.installs_checker and node.name in _CHECKED[site.digest]
 
 
 pytestmark = [pytest.mark.area("node-check"), pytest.mark.applies.with_args(_is_checked)]
