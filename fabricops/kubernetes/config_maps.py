@@ -19,7 +19,7 @@ _PART_BYTES = 190_000
 def contents(site: Site) -> dict[str, dict[str, str]]:
     """The `binaryData` of each ConfigMap, by its name."""
     packed = lzma.compress(site_checker(site))
-    maps = {AGENT_MAP: (AGENT, zipped([_MAIN, "fabricops.model.hostnames"], {"__main__.py": _MAIN}))}
+    maps = {AGENT_MAP: (AGENT, zipped([_MAIN], {"__main__.py": _MAIN}))}
     for number, start in enumerate(range(0, len(packed), _PART_BYTES)):
         maps[f"fabricops-checker-{number}"] = f"{PART}{number:03d}", packed[start : start + _PART_BYTES]
     return {name: {key: base64.b64encode(content).decode()} for name, (key, content) in maps.items()}

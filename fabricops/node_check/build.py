@@ -119,7 +119,7 @@ class Expectations:
 
     def image_variables(self, image: str) -> dict[str, Any]:
         """The same for an image. One that none of its nodes needs the checker in loses it."""
-        if not self._section.managed:
+        if not self._section.managed or self._site.rollout.kubernetes:
             return {}
         wanted = any(self._site.nodes[name].type.image == image for name in self.nodes)
         return {

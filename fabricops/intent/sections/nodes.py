@@ -107,8 +107,9 @@ def _check_images(site: Site, source: Source) -> None:
         source.error(("node_types", kind, "image"), message, "give each its own image, or make the two agree")
     sections = (fabric.subnet_manager for fabric in site.fabrics.values())
     roles = {host.host: "a subnet manager" for each in sections if each and each.managed for host in each.managers}
-    if site.rollout.controller and site.rollout.node_check and site.rollout.node_check.managed:
-        roles[site.rollout.controller] = "the checker's timer"
+    rollout = site.rollout
+    if rollout.controller and rollout.installs_checker and rollout.node_check and rollout.node_check.managed:
+        roles[rollout.controller] = "the checker's timer"
     for host, role in roles.items():
         if host in site.nodes and (own := site.nodes[host].type).image:
             message = f"{host} runs {role}, whose files it would lose at every boot"
