@@ -50,7 +50,7 @@ def located(host: Recorder, nics: Iterable[Parameters]) -> list[tuple[Parameters
 
 def peek(host: Recorder, path: str) -> str:
     """A file's text, which is not recorded: for a search, of which only the result is worth keeping."""
-    with open(host.local_path(path), "rb") as stream:
+    with open(host.local_path(path), "rb", buffering=0) as stream:
         return stream.read().decode("utf-8", "replace").removesuffix("\n")
 
 

@@ -46,6 +46,8 @@ class Recorder(Evidence):
         self._root = os.path.realpath(root).rstrip("/") if root else ""
         self._in_folder = bool(root)
         self._tools = tools
+        path = f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}".strip(":")
+        self._environment = {**os.environ, "PATH": path, "LC_ALL": "C"}
         if root and not tools:
             self.record["rooted"] = True
         for key, name in (("boot_id", "random/boot_id"), ("host_name", "hostname")):
@@ -105,6 +107,11 @@ class Recorder(Evidence):
         for worker in workers:
             worker.join()
 
+    def answer_to(self, argv: Sequence[str], stdin: str, timeout_s: float) -> str | None:
+        """What a command prints for some input, which is not recorded; None unless it succeeds without a complaint."""
+        found = self._execute(argv, timeout_s, stdin.encode())
+        return found[1] if isinstance(found, list) and found[0] == 0 and not found[2] else None
+
     def keep_note(self, key: str, work_out: Callable[[], Any]) -> None:
         """Record a JSON value that is worked out on the host, or the OSError that prevented it."""
         try:
@@ -152,11 +159,10 @@ class Recorder(Evidence):
         except OSError as error:
             return _failure(error)
 
-    def _execute(self, argv: Sequence[str], timeout_s: float) -> list[Any] | dict[str, str]:
+    def _execute(self, argv: Sequence[str], timeout_s: float, stdin: bytes = b"") -> list[Any] | dict[str, str]:
         if self.rooted:
             return {"error": NOT_RUN}
-        path = f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}".strip(":")
-        folders = [self._tools or ""] if self._in_folder else path.split(":")
+        folders = [self._tools or ""] if self._in_folder else self._environment["PATH"].split(":")
         candidates = (os.path.join(folder, argv[0].lstrip("/") if self._in_folder else argv[0]) for folder in folders)
         program = next((candidate for candidate in candidates if os.path.isfile(candidate)), None)
         if program is None:
@@ -166,21 +172,21 @@ class Recorder(Evidence):
         timeout_s = min(timeout_s, self.seconds_left)
         if timeout_s <= 0:
             return {"error": "the deadline passed before it could run"}
-        return _run([program, *argv[1:]], {**os.environ, "PATH": path, "LC_ALL": "C"}, timeout_s)
+        return _run([program, *argv[1:]], self._environment, timeout_s, stdin)
 
 
-def _run(argv: list[str], env: dict[str, str], timeout_s: float) -> list[Any] | dict[str, str]:
+def _run(argv: list[str], env: dict[str, str], timeout_s: float, stdin: bytes) -> list[Any] | dict[str, str]:
     import subprocess
 
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(
-            argv, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, start_new_session=True
+            argv, stdin=pipe if stdin else subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, start_new_session=True
         )
     except OSError as error:
         return {"error": error.strerror or str(error)}
     try:
-        stdout, stderr = process.communicate(timeout=timeout_s)
+        stdout, stderr = process.communicate(stdin, timeout_s)
     except subprocess.TimeoutExpired:
         # Not waited for: a process that is stuck in a driver ignores even this.
         with contextlib.suppress(OSError):

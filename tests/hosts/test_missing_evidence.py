@@ -137,7 +137,11 @@ def with_tool(lab, tmp_path, name, script):
 def test_a_tool_that_intent_depends_on(mixed_lab, tmp_path, monkeypatch, script, said):
     run = recorder._run
     hangs = "sleep" in (script or "")
-    monkeypatch.setattr(recorder, "_run", lambda argv, env, s: run(argv, env, 0.2 if hangs and "/ip" in argv[0] else s))
+
+    def impatient(argv, env, timeout_s, stdin):
+        return run(argv, env, 0.2 if hangs and "/ip" in argv[0] else timeout_s, stdin)
+
+    monkeypatch.setattr(recorder, "_run", impatient)
     findings = with_tool(mixed_lab, tmp_path, "ip", script)
     assert having(findings, "fail", "warn", "unknown") == [("address.subnet", f"roce1:rail{n}") for n in range(3)]
     assert all(said in each.evidence for each in findings if each.status == "unknown")

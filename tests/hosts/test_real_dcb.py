@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from fabricops.hosts.roce.settings import roce_variables
+from fabricops.hosts.vendors import dcb as batch
 from fabricops.hosts.vendors.broadcom import BroadcomPort
 from fabricops.hosts.vendors.dcb import Ets, parse_dcb_app, parse_dcb_ets, parse_dcb_pfc, show
 from fabricops.hosts.vendors.nvidia import NvidiaPort
@@ -61,12 +62,13 @@ def dcb(tmp_path_factory):
     source = Path(__file__).with_name("dcb_driver.c")
     subprocess.run([require("gcc"), "-shared", "-fPIC", "-o", folder / "driver.so", source], check=True)
 
-    def run(lines, qos):
+    def run(lines, qos, stdin=""):
         """What the command lines print, and each (command, attribute, payload) that they write."""
         (folder / "state").write_bytes(as_mlx5_reports(qos))
         (folder / "log").write_bytes(b"")
         env = {"LD_PRELOAD": folder / "driver.so", "DCB_STATE": folder / "state", "DCB_REQUESTS": folder / "log"}
-        text = "".join(subprocess.check_output([require("dcb"), *argv[1:]], env=env, text=True) for argv in lines)
+        options = {"env": env, "text": True, "input": stdin}
+        text = "".join(subprocess.check_output([require("dcb"), *argv[1:]], **options) for argv in lines)
         log, written = (folder / "log").read_bytes(), []
         while log:
             [length] = struct.unpack_from("I", log)
@@ -86,6 +88,17 @@ def entries(written, command):
 @pytest.mark.parametrize("table", ["app", "pfc", "ets"])
 def test_the_lab_prints_what_the_real_program_does(dcb, table, qos):
     assert dcb([show(table, NETDEV)], qos)[0] == dcb_text(qos, table)
+
+
+@pytest.mark.parametrize("qos", [FACTORY, BY_HAND])
+@pytest.mark.parametrize("tables", [("app", "pfc", "ets"), ("app", "pfc"), ("pfc",)])
+def test_a_batch_gives_what_each_command_prints_alone(dcb, tables, qos):
+    asked = batch.for_one_batch([tuple(show(table, f"{NETDEV}{n}")) for n in range(2) for table in tables])
+    text, _ = dcb([batch.BATCH], qos, batch.batch_input(asked))
+    assert len(asked) == 2 * len(tables)
+    assert batch.split_batch(asked, text) == [dcb([argv], qos)[0] for argv in asked]
+    for damaged in (text[: len(text) // 2], text + text, f"warning\n{text}"):
+        assert batch.split_batch(asked, damaged) is None
 
 
 def test_what_it_prints_is_read(dcb):

@@ -148,6 +148,19 @@ def test_a_tool_that_cannot_tell_is_no_pass_and_no_failure(build, script, status
     assert not {"trust", "PFC", "ETS"} & {item for _, item in host.drift("pass")}
 
 
+@pytest.mark.parametrize(("batch", "processes"), [(":", 1), ("exit 1", 7), ("echo pfc-cap 8; exit", 7)])
+def test_dcb_runs_once_and_leaves_the_same_evidence_as_when_it_cannot(build, tmp_path, batch, processes):
+    host = build()
+    tool, calls = host.lab.machine("n1").tools / "dcb", tmp_path / "calls"
+    script, recorded = tool.read_text(), []
+    for first in ("exit 1", batch):
+        calls.write_text("")
+        tool.write_text(script.replace("\n", f'\necho >> {calls}; [ "$2" != -b ] || {{ {first}; }}\n', 1))
+        commands = read_lab_host(host.lab, "n1")["commands"]
+        recorded.append({command: said for command, said in commands.items() if command.startswith("dcb")})
+    assert (len(calls.read_text()), len(recorded[0]), recorded[0]) == (processes, 6, recorded[1])
+
+
 @pytest.mark.parametrize(("priority", "cnp"), [(0, 1), (6, 7), (5, 1), (1, 6)])
 def test_data_and_notifications_each_get_a_class_of_their_own(tmp_path, priority, cnp):
     fabric = ROCE.replace("priority: 3", f"priority: {priority}, cnp: {{dscp: 48, priority: {cnp}}}")

@@ -27,7 +27,7 @@ DEVICE_RULE = "/etc/udev/rules.d/90-fabricops-roce.rules"
 
 def requests(site: Site, scope: Scope) -> dict[str, Any]:
     def asked(qos: Qos | None) -> dict[str, bool]:
-        """`dcb` runs once for each table of each port, so a pre-flight spares the ETS that intent leaves open."""
+        """Each table is a question to a card, so a pre-flight spares the ETS that intent leaves open."""
         spared = qos is not None and qos.bandwidth_percent is None and scope.purpose != "drift"
         return {"qos": qos is not None, "ets": not spared}
 

@@ -10,7 +10,7 @@ from fabricops.model.evidence import Unreadable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Collection, Iterable, Mapping, Sequence
     from typing import Any, NamedTuple
 
     class Ets(NamedTuple):
@@ -26,6 +26,8 @@ else:  # the probe carries this module, and does without `typing`
 EIGHT = range(8)
 ALGORITHMS = "strict|ets|vendor|cbs|unknown"
 _APP_TABLE = "(ethtype|default|dscp|pcp|port|stream-port|dgram-port)-prio"
+BATCH = ("dcb", "-N", "-b", "-")
+_FIRST_WORDS = {"pfc-cap": "pfc", "willing": "ets"}
 _ETS_TABLES = {"classes": "prio-tc", "algorithms": "tc-tsa", "percentages": "tc-bw"}
 _DSCP_NAMES = {
     "default": 0,
@@ -38,6 +40,37 @@ _DSCP_NAMES = {
 
 def show(table: str, netdev: str) -> list[str]:
     return ["dcb", *(["-N"] if table == "app" else []), table, "show", "dev", netdev]
+
+
+def for_one_batch(commands: Collection[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Those whose answers `split_batch` can tell apart: for each port PFC, which is never empty, and then the rest."""
+    ports = [argv[-1] for argv in commands if list(argv) == show("pfc", argv[-1])]
+    every = (tuple(show(table, netdev)) for netdev in ports for table in ("pfc", "ets", "app"))
+    return [argv for argv in every if argv in commands]
+
+
+def batch_input(commands: Iterable[Sequence[str]]) -> str:
+    return "".join(f"{' '.join(argv[-4:])}\n" for argv in commands)
+
+
+def split_batch(commands: Iterable[Sequence[str]], text: str) -> list[str] | None:
+    """What each command would have printed by itself; None where the text does not have that shape."""
+    blocks: list[list[str]] = []
+    for line in text.splitlines(keepends=True):
+        word = line.partition(" ")[0]
+        table = "app" if word.endswith("-prio") else _FIRST_WORDS.get(word)
+        if not blocks or (table and not table == blocks[-1][0] == "app"):
+            blocks.append([table or "", ""])
+        blocks[-1][1] += line
+    answers = []
+    for asked in (argv[-4] for argv in commands):
+        if blocks and blocks[0][0] == asked:
+            answers.append(blocks.pop(0)[1])
+        elif asked == "app":
+            answers.append("")
+        else:
+            return None
+    return None if blocks else answers
 
 
 def change_app(verb: str, netdev: str, *words: str) -> list[str]:

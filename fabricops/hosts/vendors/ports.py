@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fabricops.hosts.vendors import dcb
 from fabricops.hosts.vendors.broadcom import BroadcomPort
 from fabricops.hosts.vendors.nvidia import NvidiaPort
 from fabricops.hosts.vendors.pollara import PollaraPort
@@ -17,10 +18,21 @@ if TYPE_CHECKING:
     from fabricops.probe.recorder import Recorder
 
 _PORTS = {NVIDIA: NvidiaPort, BROADCOM: BroadcomPort, POLLARA: PollaraPort}
+_BATCH_TIMEOUT_S = 2
 
 
 def port_at(at: Location, in_guest: bool = False) -> RocePort:
     return _PORTS.get(vendor_of(at), RocePort)(at, in_guest)
+
+
+def _ask_dcb_once(host: Recorder, commands: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """One process in place of three for each port. After any trouble, each command has to tell its own."""
+    patience_s = min(_BATCH_TIMEOUT_S, host.seconds_left / 3)
+    text = host.answer_to(dcb.BATCH, dcb.batch_input(commands), patience_s) if len(commands) > 1 else None
+    answers = dcb.split_batch(commands, text) if text else None
+    for argv, answer in zip(commands, answers or ()):
+        host.record["commands"][" ".join(argv)] = [0, answer, ""]
+    return commands if answers else []
 
 
 def record_qos(host: Recorder, whole: Mapping[RocePort, bool]) -> None:
@@ -31,7 +43,8 @@ def record_qos(host: Recorder, whole: Mapping[RocePort, bool]) -> None:
         for port in whole:
             with attempt():
                 commands.update(dict.fromkeys(map(tuple, queries(port))))
-        host.keep_outputs(commands, at_once)
+        answered = _ask_dcb_once(host, dcb.for_one_batch(commands))
+        host.keep_outputs([argv for argv in commands if argv not in answered], at_once)
 
     for port in whole:
         with attempt():

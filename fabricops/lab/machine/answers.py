@@ -12,6 +12,18 @@ from fabricops.lab.machine.tree import Tree
 
 # Under /proc, so that a reboot forgets them.
 FOLDER = "/proc/answers"
+# What a launcher does for a program that takes commands on its standard input. One that has no answer fails the batch.
+BATCHES = {
+    "dcb": """if [ "$*" = "-N -b -" ]; then
+    set --
+    while read -r line; do
+        case $line in app*) line="-N $line" ;; esac
+        set -- "$@" "${kept% -N -b -} $line"
+    done
+    exec /bin/cat "$@"
+fi
+"""
+}
 
 
 def answer(tree: Tree, command: str, text: str) -> None:

@@ -45,6 +45,7 @@ def launcher(program: str, folder: str = FOLDER_IN_HOST, path: str = PYTHON_PATH
     command = shlex.join([python or "/usr/bin/python3", "-S", "-P", "-m", str(__package__), folder, program])
     kept = shlex.quote(f"{folder}/root{answers.FOLDER}/{program}")
     quick = f'kept={kept}${{1+" $*"}}\n[ -f "$kept" ] && exec /bin/cat "$kept"\n'
+    quick += answers.BATCHES.get(program, "")
     return f'#!/bin/sh\n{quick}PYTHONPATH={shlex.quote(path)} exec {command} "$@"\n'
 
 
