@@ -33,8 +33,12 @@ def rows(scratch: Path) -> Iterator[Row]:
     yield tenfold("The same, in a site of 410 and of 4,096 nodes", large, tenth)
     with lab_of(scratch, JOB, "roce") as lab:
         [hosts] = lab.folder.glob("hosts.*")
+        # No switch exists. Should one be asked for all the same, that ends on this machine.
+        (nowhere := scratch / "switches.ini").write_text(
+            "".join(f"[{role}]\n[{role}:vars]\nansible_host=127.0.0.1\nansible_port=1\n" for role in ("leaf", "spine"))
+        )
         live = (
-            [*job, "-i", site / "hosts.ini", "-i", hosts, "--max-age", "52w", *TIMEOUT]
+            [*job, "-i", site / "hosts.ini", "-i", hosts, "-i", nowhere, "--max-age", "52w", *TIMEOUT]
             for job, site in zip(jobs[:2], sites.values(), strict=False)
         )
         starting = [FABRICOPS, "preflight", "--help"]

@@ -153,7 +153,7 @@ def state_of(nodes: int, scratch: Path) -> Path:
 def _write(scratch: Path, nodes: int, kind: str) -> None:
     site = load_site(write_site(scratch / "site", nodes, kind))
     factory, template = Factory(site), _host_template(scratch, kind)
-    hosts = {name: factory.build(name, index, booted=False) for index, name in enumerate(site.nodes)}
+    hosts = {name: factory.build(name, index, booted=False) for index, name in enumerate(site.nodes, 1)}
     records = {name: template.filled(list(_words_of(host))) for name, host in hosts.items()}
     for index, record in enumerate(records.values()):
         record["boot_id"] = str(uuid.UUID(int=index))
