@@ -54,12 +54,13 @@ class _Expansion:
                 planned += self._sheet(path, rule) if kind == "file" else self._netbox(path, rule)
                 continue
             into = overrides if rule.get("override") else planned
+            rate_gbps, length_m = rule.get("rate_gbps"), rule.get("cable_length_m")
             for count, (a, b) in enumerate(rules[kind](path, rule), len(planned)):
                 self._within_limit(path, count)
                 if a and b:
-                    into.append(_Planned(self._resolved(a, b, rule.get("rate_gbps"), rule.get("cable_length_m")), path))
+                    into.append(_Planned(self._resolved(a, b, rate_gbps, length_m), path))
         replaced = {end for cable, _ in overrides for end in (cable.a, cable.b)}
-        kept = [each for each in planned if each.cable.a not in replaced and each.cable.b not in replaced]
+        kept = [each for each in planned if not replaced or replaced.isdisjoint(each.cable[:2])]
         cables = self._without_clashes(kept + overrides)
         self._report()
         return cables
@@ -88,7 +89,7 @@ class _Expansion:
         cables = []
         for each in planned:
             cable = each.cable
-            clash = next((end for end in (cable.a, cable.b) if end in used), None)
+            clash = cable.a if cable.a in used else cable.b if cable.b in used else None
             if cable.a == cable.b:
                 self._complain(each.path, "twice", f"both ends are {cable.a}", "correct one end")
             elif clash:
@@ -125,8 +126,10 @@ class _Expansion:
 
     def _port(self, path: KeyPath, device: str, port: int | str) -> End | None:
         """A switch's port, by logical number or by its own name."""
-        switch = self._switches[device.partition("/")[0]]
+        switch = self._switches.get(device) or self._switches[device.partition("/")[0]]
         names = switch.port_names
+        if type(port) is int and 0 < port <= len(names) and device == switch.name:  # as for nearly every cable
+            return End(device, names[port - 1])
         if isinstance(port, str) and port in names and not port.isdecimal():
             return End(device, port)
         number = port if isinstance(port, int) else int(port) if port.isdecimal() and len(port) < 9 else None
