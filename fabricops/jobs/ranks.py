@@ -45,7 +45,12 @@ class JobOnNode(Target):
 
     @property
     def rails(self) -> list[NicTarget]:
-        """The NICs that the job is to use, as far as they are there and active."""
+        """The NICs that the job is to use, as far as they are there and active.
+
+        A pod with a network of its own may have virtual functions in their place, with other names and tables.
+        """
+        if self.facts.scope.pods and any(rank.seen.get("own_network") for rank in self.ranks):
+            return []
         present = self.facts.memo(nics_by_node)[self.node.name]
         return [target for target in present if target.nic in self.declared and target.active]
 
@@ -86,7 +91,7 @@ def each_job_node(facts: Facts) -> Iterator[JobOnNode]:
 
 def each_networked_node(facts: Facts) -> list[JobOnNode]:
     """A job on one node does not use the network."""
-    jobs = facts.memo(each_job_node)
+    jobs = () if facts.scope.pods and len(facts.scope.nodes) == 1 else facts.memo(each_job_node)
     return [job for job in jobs if any(rank.settings.get("SLURM_JOB_NUM_NODES") != "1" for rank in job.ranks)]
 
 

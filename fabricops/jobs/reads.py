@@ -18,6 +18,7 @@ from fabricops.probe.recorder import attempt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     from fabricops.model.scope import Scope
@@ -47,7 +48,8 @@ _TOOL_TIMEOUT_S = 10
 
 def requests(site: Site, scope: Scope) -> dict[str, Any]:
     """Also for `drift` and `collect`, since a pre-flight may be drawn from their snapshots."""
-    return by_node_type(site, scope, lambda kind: {"job": scope.job, "nics": selectors(site, scope, kind)})
+    job = {"job": scope.job, "pods": scope.pods}
+    return by_node_type(site, scope, lambda kind: {**job, "nics": selectors(site, scope, kind)})
 
 
 def read(host: Recorder, parameters: dict[str, Any]) -> None:
@@ -58,7 +60,7 @@ def read(host: Recorder, parameters: dict[str, Any]) -> None:
         if not host.note(DEFAULTS):
             return
     else:
-        host.keep_note(RANKS.format(job), partial(_ranks, host, job))
+        host.keep_note(RANKS.format(job), partial(_ranks, host, job, parameters["pods"]))
         host.keep_output(FIREWALL, _TOOL_TIMEOUT_S)
         host.keep("", [EPHEMERAL_PORTS[1:]])
     nics = [at for _, at in located(host, parameters["nics"])]
@@ -121,12 +123,17 @@ def _active_ports(host: Recorder) -> list[list[Any]]:
     return ports
 
 
-def _is_of_job(variables: dict[str, str], job: str) -> bool:
+def _is_of_job(host: Recorder, process: str, variables: dict[str, str], job: str, pods: Sequence[str]) -> bool:
+    """The kubelet mounts a file from its pod's folder into every container, whatever it does with control groups."""
+    if pods:
+        mounts = peek(host, f"{process}/mountinfo") if _has_own(host, process, "mnt") else ""
+        return any(pod in pods for pod in re.findall(r"/pods/([\w-]+)/containers/", mounts))
     element = f"{variables.get('SLURM_ARRAY_JOB_ID')}_{variables.get('SLURM_ARRAY_TASK_ID')}"
-    return job in (variables.get("SLURM_JOB_ID"), element)
+    named = job in (variables.get("SLURM_JOB_ID"), element)
+    return named or f"/job_{job}/" in (_maybe(host, f"{process}/cgroup") or "")
 
 
-def _ranks(host: Recorder, job: str) -> list[dict[str, Any]]:
+def _ranks(host: Recorder, job: str, pods: Sequence[str] = ()) -> list[dict[str, Any]]:
     """The job's processes that have loaded NCCL, CUDA or AMD's like of them.
 
     Those that are alike are kept once, with all their `pids`, and the rank `numbers` of those that tell theirs.
@@ -139,7 +146,7 @@ def _ranks(host: Recorder, job: str) -> list[dict[str, Any]]:
     for pid in process_ids(host):
         try:
             variables = _pairs(peek(host, f"/proc/{pid}/environ").split("\0"))
-            if not _is_of_job(variables, job) and f"/job_{job}/" not in (_maybe(host, f"/proc/{pid}/cgroup") or ""):
+            if not _is_of_job(host, f"/proc/{pid}", variables, job, pods):
                 continue
             rank = _rank(host, f"/proc/{pid}", variables, versions)
         except (FileNotFoundError, ProcessLookupError):

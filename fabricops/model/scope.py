@@ -11,7 +11,8 @@ PREFLIGHT = "preflight"
 class Scope(NamedTuple):
     """`whole` is false when the user narrowed the run. With `local`, no other device may be contacted.
 
-    `partition`, `traffic_class` and `job` describe the job that a pre-flight is for.
+    `partition`, `traffic_class` and `job` describe the job that a pre-flight is for. Under Kubernetes, `pods` has
+    the ids of its pods.
     """
 
     nodes: tuple[str, ...]
@@ -23,3 +24,4 @@ class Scope(NamedTuple):
     partition: str | None = None
     traffic_class: str | None = None
     job: str | None = None
+    pods: tuple[str, ...] = ()

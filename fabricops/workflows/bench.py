@@ -143,7 +143,7 @@ def _run(workspace: Workspace, request: Request, command: str, test: Test, longe
     if request.save and (request.save.is_dir() or not request.save.absolute().parent.is_dir()):
         raise InputError(f"--save {request.save} has to be a file in a folder that exists")
     if guard.job and (request.job or not workspace.nodes):
-        workspace = on_nodes_of_job(workspace, guard.job)
+        workspace, _ = on_nodes_of_job(workspace, guard.job)
     scope = workspace.scope()._replace(job=guard.job, partition=request.partition, traffic_class=request.traffic_class)
     require_job(workspace.site, scope)
     results = Results(command, time.time())

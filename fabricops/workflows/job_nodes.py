@@ -11,6 +11,7 @@ from fabricops.workflows.workspace import Workspace
 
 if TYPE_CHECKING:
     from fabricops.schedulers.kubectl import Kubectl
+    from fabricops.schedulers.pods import Pod
 
 
 def kubectl_of(workspace: Workspace) -> Kubectl:
@@ -37,28 +38,30 @@ def on_labelled_nodes(workspace: Workspace, selector: str | None, job: str | Non
     return dataclasses.replace(workspace, nodes=compress(nodes))
 
 
-def on_nodes_of_job(workspace: Workspace, job: str) -> Workspace:
-    """As if `--nodes` named them."""
+def on_nodes_of_job(workspace: Workspace, job: str) -> tuple[Workspace, tuple[str, ...]]:
+    """As if `--nodes` named them; and under Kubernetes, the ids of the job's pods."""
     if workspace.nodes:
         raise InputError("--job names the nodes, so it cannot go with --nodes")
     if workspace.site.rollout.kubernetes:
-        return dataclasses.replace(workspace, nodes=compress(_nodes_of_pods(workspace, job)))
+        pods = _placed_pods(workspace, job)
+        return dataclasses.replace(workspace, nodes=compress({pod.node for pod in pods})), tuple(p.uid for p in pods)
     from fabricops.schedulers.slurm import Slurm
 
-    return dataclasses.replace(workspace, nodes=compress(Slurm.of(workspace.site, workspace.inventory).job_nodes(job)))
+    nodes = Slurm.of(workspace.site, workspace.inventory).job_nodes(job)
+    return dataclasses.replace(workspace, nodes=compress(nodes)), ()
 
 
-def _nodes_of_pods(workspace: Workspace, job: str) -> set[str]:
-    """Where it runs; once it has ended, where it ran. A launcher without a GPU may be on a node outside intent."""
+def _placed_pods(workspace: Workspace, job: str) -> list[Pod]:
+    """Those that run; once it has ended, all. A launcher without a GPU may be on a node outside intent."""
     pods = kubectl_of(workspace).job_pods(job)
     if any(pod.node and not pod.ended for pod in pods):
         pods = [pod for pod in pods if not pod.ended]
     if waiting := [pod.name for pod in pods if not pod.node]:
         workspace.progress.say(f"warning: these pods of {job} have no node yet: {compress(waiting)}")
-    nodes = {pod.node for pod in pods if pod.node and (pod.uses_devices or _is_declared(workspace, pod.node))}
-    if not nodes:
+    placed = [pod for pod in pods if pod.node and (pod.uses_devices or _is_declared(workspace, pod.node))]
+    if not placed:
         raise InputError(f"job {job} is only on {compress({pod.node for pod in pods} - {''})}, which intent lacks")
-    return nodes
+    return placed
 
 
 def _is_declared(workspace: Workspace, node: str) -> bool:

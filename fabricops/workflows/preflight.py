@@ -45,7 +45,7 @@ def preflight(workspace: Workspace, job: Job, *, since: str | None = None, keep_
     scope = _scope(workspace, job)
     facts, report = run_checks(workspace, scope, since=since, keep_all=keep_all, max_age_s=job.max_age_s)
     if job.traffic:
-        report = _with_traffic(workspace, facts.scope._replace(job=job.id), report, keep_all)
+        report = _with_traffic(workspace, facts.scope, report, keep_all)
     nodes = fitness(report, facts.scope.nodes)
     extra: dict[str, Any] = {key: compress(names) for key, names in nodes._asdict().items()}
     chosen, verdict = job_nodes(facts.site, facts.scope, nodes.fit), _verdict(facts, report, nodes)
@@ -80,10 +80,12 @@ def _with_traffic(workspace: Workspace, scope: Scope, report: Report, keep_all: 
 
 
 def _scope(workspace: Workspace, job: Job) -> Scope:
+    pods: tuple[str, ...] = ()
     if job.id is not None and not workspace.local:
-        workspace = on_nodes_of_job(workspace, job.id)
-    of_slurm = None if workspace.site.rollout.kubernetes else job.id  # a job's processes are found by Slurm's id
-    scope = workspace.scope(PREFLIGHT)._replace(job=of_slurm, partition=job.partition, traffic_class=job.traffic_class)
+        workspace, pods = on_nodes_of_job(workspace, job.id)
+    scope = workspace.scope(PREFLIGHT)._replace(
+        job=job.id, pods=pods, partition=job.partition, traffic_class=job.traffic_class
+    )
     require_job(workspace.site, scope)
     return scope
 

@@ -94,14 +94,15 @@ def job(mixed_lab):
     records = {host: read_lab_host(mixed_lab, host, purpose="preflight", job=JOB) for host in ("roce1", "roce2")}
     injection.heal(mixed_lab)
 
-    def judged(settings, **seen):
+    def judged(settings, pods=(), hosts=("roce1", "roce2"), **seen):
         key = read.RANKS.format(JOB)
         ranks = [
             {**rank, **seen, "settings": {k: v for k, v in {**rank["settings"], **settings}.items() if v is not None}}
             for rank in records["roce2"]["notes"][key]["value"]
         ]
         changed = {**records, "roce2": with_entry(records["roce2"], "notes", key, {"value": ranks})}
-        findings = verdicts(mixed_lab.site, changed, purpose="preflight", job=JOB)
+        chosen = {host: changed[host] for host in hosts}
+        findings = verdicts(mixed_lab.site, chosen, purpose="preflight", job=JOB, pods=pods)
         return {f"{each.status} {each.check}" for each in findings if each.status not in ("pass", "skipped")}
 
     return judged
@@ -147,6 +148,14 @@ def job(mixed_lab):
 )
 def test_verdicts_on_a_job(job, settings, seen, raised):
     assert job(settings, **seen) == ({raised} if raised else set())
+
+
+def test_a_pod_may_name_virtual_functions_and_needs_no_network_on_one_node(job):
+    on_functions, by_socket = {"NCCL_IB_HCA": "=mlx5_20"}, {"NCCL_NET": "Socket"}
+    assert job(on_functions, pods=("id",)) == {"fail job.devices"}
+    assert job(on_functions, pods=("id",), own_network=True) == set()
+    assert job(by_socket, pods=("id",), own_network=True) == {"fail job.transport"}
+    assert job(by_socket, pods=("id",), hosts=["roce2"]) == set()
 
 
 def test_a_job_that_has_not_started_its_ranks_fails_nothing(mixed_lab):

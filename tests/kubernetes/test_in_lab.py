@@ -28,6 +28,12 @@ PSID, OLD, NEW = "MT_0000000223", "20.39.1002", "20.43.1014"
 ROLL = ("--yes", "--only", "firmware", "--allow", "disruptive")
 CONDITION, TAINT = "FabricUnhealthy", "fabricops/unhealthy"
 ROLLOUT = "batch: 2, kubernetes: {context: training}, node_check: {interval_s: 1, deadline_s: 50, max_drained: 1}"
+# It has mapped a file by the name of CUDA's library, and is told to do without RDMA.
+A_RANK = """cat /bin/cat > /usr/libcuda.so.1; NCCL_IB_DISABLE=1 python3 -uc '
+import mmap, time
+with open("/usr/libcuda.so.1") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ):
+    print("loaded")
+    time.sleep(3600)'"""
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +119,8 @@ def test_a_dead_rail_keeps_new_pods_away_until_it_is_healed(lab, cluster):
     assert fabricops("lab", "heal", "--site", lab.folder).status == 0
     cluster.wait("the taint to go", lambda: cluster.taints() == {"gpu001": ["example.com/slow-disk"]})
     cluster.wait("the new pod to run", lambda: cluster.phases()["new"] == "Succeeded")
-    assert (statuses(), cluster.phases()["running"]) == (["False"] * 3, "Running")
+    cluster.wait("the conditions to clear", lambda: statuses() == ["False"] * 3)
+    assert cluster.phases()["running"] == "Running"
     assert (list(cluster.conditions("SlowDisk")), list(cluster.conditions("Ready"))) == (["gpu001"], NODES)
     drift = fabricops("drift", "--site", lab.folder, "--format", "json")
     assert [check for check, _ in drift.findings() if check.startswith("node-check")] == []
@@ -206,11 +213,16 @@ def test_commands_take_their_nodes_from_a_job_or_from_labels(lab, cluster):
         return fabricops(*words, "--site", lab.folder, "--format", "json")
 
     error = "$(cat /proc/sys/kernel/hostname):7:9 [0] NCCL WARN NET/IB : mlx5_0:1 Got async event : port error"
-    for node, line in (("gpu001", watchdog(0)), ("gpu002", error)):
-        script = f'echo "{line}"; {until("fail")}; exit 1'
-        cluster.create("Pod", f"worker-{node[-1]}", pod_spec(script, node), labels={"app": "llm"})
+    for node, start in (("gpu001", f'echo "{watchdog(0)}"'), ("gpu002", f'{A_RANK} & echo "{error}"')):
+        spec = pod_spec(f"{start}; {until('fail')}; exit 1", node)
+        cluster.create("Pod", f"worker-{node[-1]}", spec, labels={"app": "llm"})
+    cluster.create("Pod", "stranger", pod_spec(f"{A_RANK} & {until('fail')}; exit 1", "gpu001"))
     cluster.wait("the job to run", lambda: set(cluster.phases().values()) == {"Running"})
-    assert run("preflight", "--job", "llm").json["fit"] == "gpu[001-002]"
+    for name in ("worker-2", "stranger"):
+        cluster.wait("its rank", lambda name=name: "loaded" in cluster.kubectl(f"logs {name}"))
+    checked = run("preflight", "--job", "llm")
+    assert (checked.json["fit"], checked.json["unfit"]) == ("gpu001", "gpu002")
+    assert ("job.transport", "gpu002") in checked.findings("fail")
 
     script = lab.shared / "labels.sh"
     assert fabricops("topology", "export", "--site", lab.folder, "--format", "node-labels", "-o", script).status == 0

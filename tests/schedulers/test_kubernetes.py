@@ -132,8 +132,9 @@ def site_with(tmp_path, monkeypatch):
 def test_a_job_is_where_its_pods_run_but_for_a_launcher_outside_intent(site_with):
     pods = [pod("launcher", "cpu1", about=OF_A_JOB), pod("first-try", "gpu001", GPU, OF_A_JOB, {"phase": "Failed"})]
     pods += [pod("worker", "gpu002.example", GPU, OF_A_JOB), pod("other", "gpu001", GPU)]
-    assert job_nodes.on_nodes_of_job(site_with(pods=pods), "team/train").nodes == "gpu002"
-    assert job_nodes.on_nodes_of_job(site_with(pods=pods), "team/first-try").nodes == "gpu001"
+    workspace, ids = job_nodes.on_nodes_of_job(site_with(pods=pods), "team/train")
+    assert (workspace.nodes, ids) == ("gpu002", ("worker",))
+    assert job_nodes.on_nodes_of_job(site_with(pods=pods), "team/first-try")[0].nodes == "gpu001"
     for job, said in (("team/launcher", "only on cpu1"), ("team/trian", "has no pod"), ("../nodes", "is not a job")):
         with pytest.raises(InputError, match=said):
             job_nodes.on_nodes_of_job(site_with(pods=pods), job)

@@ -36,10 +36,10 @@ def read_lab_host(lab, host, **options):
     return read_host(lab.site, host, lab.machine(host).root, lab.machine(host).tools, **options)
 
 
-def verdicts(site, records, *, baseline=None, purpose="drift", job=None, checks=None):
+def verdicts(site, records, *, baseline=None, purpose="drift", job=None, pods=(), checks=None):
     """Every finding, passes and skips too."""
     earlier = Snapshot(0, baseline) if baseline else None
-    facts = Facts(site, scope_of(site, records, purpose, job), Snapshot(0, records), earlier)
+    facts = Facts(site, scope_of(site, records, purpose, job)._replace(pods=pods), Snapshot(0, records), earlier)
     return judge(facts, keep_all=True, checks=checks).findings
 
 

@@ -16,9 +16,7 @@ from fabricops.workflows.workspace import Workspace
 def command(
     workspace: Workspace,
     output: Output,
-    job: Annotated[
-        str | None, typer.Option(metavar="ID", help="The nodes of this job, and under Slurm its processes.")
-    ] = None,
+    job: Annotated[str | None, typer.Option(metavar="ID", help="The nodes and processes of this job.")] = None,
     selector: Selector = None,
     need: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Pick the N fit nodes that lie closest together.")

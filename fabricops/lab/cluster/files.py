@@ -40,6 +40,7 @@ exec {BIN}/runc "$@"
 # kernel's parameters, which the host cannot set, so it is shown plain files in their place.
 _BEFORE_KUBELET = """#!/bin/sh
 ln -sf null /dev/kmsg
+mkdir -p /var/lib/kubelet/device-plugins/lab  # with nothing there, it would take the node's GPUs away at a reboot
 cd /sys/devices/system/cpu && mkdir -p cpu0/topology
 for file in online cpu0/topology/core_id cpu0/topology/physical_package_id; do echo 0 > $file; done
 for each in vm/overcommit_memory=1 kernel/panic=10 kernel/panic_on_oops=1; do
