@@ -5,8 +5,7 @@ from __future__ import annotations
 import hashlib
 import shlex
 
-from fabricops.topology.network import Network
-from fabricops.topology.slurm import leaf_groups
+from fabricops.topology.slurm import LeafGroups
 
 _LEVELS = ("fabricops/leaf", "fabricops/spine", "fabricops/core")
 _LONGEST_VALUE = 63
@@ -16,10 +15,10 @@ status=0
 """
 
 
-def label_script(network: Network) -> str:
+def label_script(groups: LeafGroups) -> str:
     """Every node gets every level, as schedulers require: where the tree is lower, its top stands for those above."""
     lines = []
-    for path, nodes in leaf_groups(network):
+    for path, nodes in groups:
         switches = (path[0], path[:2][-1], path[:3][-1])
         labels = [f"{key}={_value(name)}" for key, name in zip(_LEVELS, switches)]
         words = shlex.join([*(node.lower() for node in nodes), *labels])

@@ -5,12 +5,16 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 from fabricops.model.errors import InputError
 from fabricops.model.hostlist import compress, natural_key
 from fabricops.topology.graph import components
 from fabricops.topology.network import Network
+
+LeafGroups = list[tuple[list[str], list[str]]]
+"""The switches from each leaf up, and that leaf's nodes. Leaves under one switch follow each other."""
 
 _NOTICE = "# Written by `fabricops topology export`. Switches that serve the same nodes stand as one.\n"
 # Ports that have not told their host's name are no nodes of Slurm's.
@@ -44,9 +48,8 @@ def topology_yaml(network: Network) -> str:
     return _NOTICE + "\n".join(lines) + "\n"
 
 
-def block_conf(network: Network) -> str:
+def block_conf(blocks: LeafGroups) -> str:
     """Slurm refuses a block with fewer nodes than the first size, and joins neighbours in the file by powers of two."""
-    blocks = leaf_groups(network)
     base = min(len(nodes) for _, nodes in blocks)
     families = Counter(path[1] for path, _ in blocks if path[1:])
     counts = {1, 1 << (len(blocks) - 1).bit_length()}
@@ -57,15 +60,17 @@ def block_conf(network: Network) -> str:
     return _NOTICE + "\n".join([*lines, f"BlockSizes={','.join(str(base * count) for count in sorted(counts))}\n"])
 
 
-def leaf_groups(network: Network) -> list[tuple[list[str], list[str]]]:
-    """The nodes under each leaf, after the switches from that leaf up. Leaves under one switch follow each other."""
-    branches = _tree(network)
+def leaf_groups(network: Network, nodes: Collection[str]) -> LeafGroups:
+    branches, wanted = _tree(network), set(map(_safe, nodes))
     parents = {child: each.name for each in branches if not each.holds_nodes for child in each.children}
 
     def path(name: str) -> list[str]:
         return [name, *(path(parents[name]) if name in parents else ())]
 
-    groups = [(path(each.name), each.children) for each in branches if each.holds_nodes]
+    leaves = (each for each in branches if each.holds_nodes and not wanted.isdisjoint(each.children))
+    groups = [(path(each.name), [node for node in each.children if node in wanted]) for each in leaves]
+    if not groups:
+        raise InputError(f"of those chosen, no node that runs jobs is cabled to {network.name}")
     return sorted(groups, key=lambda group: [natural_key(name) for name in reversed(group[0])])
 
 

@@ -9,10 +9,12 @@ from typing import Any
 from fabricops.adopt.inputs import read_dated_capture, read_inputs, read_sources
 from fabricops.adopt.networks import captured_network, is_ethernet, netbox_network, sheet_network
 from fabricops.engine.coverage import layers_of_a_subnet_but
+from fabricops.engine.scope import select
 from fabricops.infiniband.subnet.discovery import Discovery
 from fabricops.infiniband.subnet.naming import KnownNic, NamedSubnet, name_subnet
 from fabricops.intent.cable_sheet import Row, distinct_cables
 from fabricops.intent.site import load_site
+from fabricops.jobs.settings import job_nodes
 from fabricops.model import hostlist
 from fabricops.model.errors import InputError, did_you_mean
 from fabricops.model.finding import Finding, Outcome, Report, Status, Subject, skipped, warned
@@ -29,13 +31,13 @@ from fabricops.workflows.workspace import Workspace
 _EXPORTS: dict[str, Callable[[Network], str]] = {
     "slurm": slurm.topology_conf,
     "slurm-yaml": slurm.topology_yaml,
-    "slurm-block": slurm.block_conf,
-    "node-labels": node_labels.label_script,
     "csv": lambda network: sheets.cable_sheet(cable for cable in network.cables if not is_internal(cable)),
     "name-map": sheets.name_map,
     "dot": drawing.graphviz,
     "svg": drawing.svg,
 }
+# These place the nodes that run jobs in the whole fabric, so a rack's labels are the same when it is exported alone.
+_FOR_JOBS = {"slurm-block": slurm.block_conf, "node-labels": node_labels.label_script}
 
 
 def _cabled_fabrics(site: Site, name: str | None) -> list[Fabric]:
@@ -89,9 +91,16 @@ def export(workspace: Workspace, source: Path | None, name_map: Path | None, for
         )
         cables = [cable for each in networks for cable in each.cables]
         network = Network("site", switches, cables, leaves, guids=network.guids)
-    if workspace.nodes is not None or workspace.switches is not None:
-        network = network.around(hostlist.expand(workspace.nodes or ""), hostlist.expand(workspace.switches or ""))
-    return _EXPORTS[form](network)
+    part, narrowed = network, workspace.nodes is not None or workspace.switches is not None
+    if narrowed:
+        part = network.around(hostlist.expand(workspace.nodes or ""), hostlist.expand(workspace.switches or ""))
+    if form in _EXPORTS:
+        return _EXPORTS[form](part)
+    nodes: Collection[str] = {cable.a.device for cable in part.host_cables}
+    if not narrowed and (source is None or source.is_dir()):
+        site = load_site(source) if source else workspace.site
+        nodes = job_nodes(site, select(site), nodes)
+    return _FOR_JOBS[form](slurm.leaf_groups(network, nodes))
 
 
 def diff(workspace: Workspace, expected: Path | str, capture: Path, name_map: Path | None) -> Report:

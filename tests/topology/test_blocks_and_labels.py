@@ -11,15 +11,16 @@ from fabricops.workflows.topology import export
 from fabricops.workflows.workspace import Workspace
 from tests.support.captures import capture, fat_tree, three_tiers, without
 from tests.support.lab import wait_for
+from tests.support.sites import EXAMPLES
 from tests.support.slurm import slurm_lab
 
 # Its first leaf has a node more than its second, which Slurm would refuse if it were left to choose the size.
 UNEVEN = without(fat_tree(pods=3, nodes=4), "gpu005")
 
 
-def exported(folder, cables, form):
+def exported(folder, cables, form, nodes=None):
     (folder / "capture").write_text(capture(cables))
-    return export(Workspace(folder), folder / "capture", None, form)
+    return export(Workspace(folder, nodes=nodes), folder / "capture", None, form)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,11 @@ def exported(folder, cables, form):
 )
 def test_a_block_size_is_offered_only_where_blocks_of_it_share_their_switches(tmp_path, cables, sizes):
     assert exported(tmp_path, cables, "slurm-block").splitlines()[-1] == f"BlockSizes={sizes}"
+
+
+def test_a_subnet_manager_alone_on_its_leaf_does_not_shrink_the_blocks():
+    lines = export(Workspace(EXAMPLES / "infiniband"), None, None, "slurm-block").splitlines()
+    assert lines[1:] == ["BlockName=leaf01 Nodes=gpu[001-004]", "BlockSizes=4"]
 
 
 def labels(script):
@@ -39,6 +45,7 @@ def test_every_node_has_a_label_for_each_level(tmp_path):
     found = labels(exported(tmp_path, three_tiers(), "node-labels"))
     assert [len({each[level] for each in found.values()}) for level in range(3)] == [4, 2, 1]
     assert (len(found), found["gpu0008"]) == (8, ["leaf004", "spine003", "core001"])
+    assert labels(exported(tmp_path, three_tiers(), "node-labels", "gpu0008")) == {"gpu0008": found["gpu0008"]}
     assert labels(exported(tmp_path, fat_tree(), "node-labels"))["gpu005"] == ["leaf03", "spine01", "spine01"]
 
 
