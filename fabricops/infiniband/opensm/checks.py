@@ -77,7 +77,8 @@ def _not_installed(hosts: list[ManagerHost]) -> list[str]:
 def subnet_readable(target: FabricTarget) -> Outcome:
     """An attached host can discover the subnet.
 
-    Reads: `ibnetdiscover` on the master's host; if that fails, on up to two other hosts.
+    Reads: `ibnetdiscover` on the master's host; if that fails, on up to two other hosts. For a small job in a
+    large subnet, `smpquery` of the ports around it.
 
     Why: cables, switches and tables can be judged only from inside the subnet.
 
@@ -86,7 +87,8 @@ def subnet_readable(target: FabricTarget) -> Outcome:
     """
     seen = target.facts.memo(named_subnet, target.fabric.name).discovery
     host = target.facts.memo(subnet_source, target.fabric.name).origin
-    return passed(f"{len(seen.switches)} switches and {len(seen.hca_ports)} NIC ports", evidence=f"read from {host}")
+    found = f"{len(seen.switches)} switches and {len(seen.hca_ports)} NIC ports{' around the job' * seen.partial}"
+    return passed(found, evidence=f"read from {host}")
 
 
 def _lost(target: FabricTarget, host: ManagerHost, expected: str, observed: str) -> Outcome:

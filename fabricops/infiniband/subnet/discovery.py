@@ -68,13 +68,15 @@ class Discovery:
     """`switches` is keyed by node GUID and `endports` (HCAs, routers, aggregation nodes) by port GUID.
 
     `origin` is the GUID of the port that the subnet was read from, where the capture says. `labels` has what is
-    printed on a switch's panel, such as 1/18/2, by GUID and port number; only ibdiagnet's files give them.
+    printed on a switch's panel, such as 1/18/2, by GUID and port number; only ibdiagnet's files give them. One that
+    is `partial` has only the switches around a job.
     """
 
     def __init__(self, switches: dict[int, Chip], links: list[Link], origin: int | None = None) -> None:
         self.switches = switches
         self.links = links
         self.origin = origin
+        self.partial = False
         self.labels: dict[tuple[int, int], str] = {}
         self.endports = {port.guid: port for link in links for port in (link.a, link.b) if port.kind != SWITCH}
 

@@ -52,12 +52,15 @@ def missing_switches(facts: Facts, fabric: str) -> list[str]:
 def lacks_links(facts: Facts, fabric: str) -> bool:
     """Whether a planned link between switches is not there, in the run's scope or outside, or at an absent switch."""
     planned = facts.site.fabrics[fabric]
-    with contextlib.suppress(Unreadable, Inapplicable):
-        seen = {frozenset(cable[:2]) for cable in facts.memo(named_subnet, fabric).links}
-        cables = (*planned.cables, *planned.reserved_cables)
-        between = (cable for cable in cables if cable.a.chassis in planned.switches)
-        return any(frozenset(cable[:2]) not in seen for cable in between)
-    return False
+    try:
+        subnet = facts.memo(named_subnet, fabric)
+    except (Unreadable, Inapplicable):
+        return False
+    if subnet.discovery.partial:
+        raise Unreadable("only the part of the subnet around the job was read")
+    seen = {frozenset(cable[:2]) for cable in subnet.links}
+    between = (cable for cable in (*planned.cables, *planned.reserved_cables) if cable.a.chassis in planned.switches)
+    return any(frozenset(cable[:2]) not in seen for cable in between)
 
 
 class NamedTarget(FabricTarget):

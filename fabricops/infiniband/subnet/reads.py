@@ -21,15 +21,17 @@ from fabricops.infiniband.subnet.sources.diags import (
 )
 from fabricops.infiniband.subnet.sources.port_counters import read_counters
 from fabricops.infiniband.subnet.sources.scratch import scratch, write_keys
+from fabricops.infiniband.subnet.sources.walk import Walk, used_lines
 from fabricops.model.evidence import Inapplicable, Unreadable
 from fabricops.probe.recorder import attempt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
     from fabricops.infiniband.subnet.discovery import Discovery
+    from fabricops.infiniband.subnet.sources.view import SubnetView
     from fabricops.model.scope import Scope
     from fabricops.model.sections.cabling import End
     from fabricops.model.site import Fabric, Site
@@ -43,14 +45,24 @@ PKEY_PORTS = 256
 LANE_SWITCHES = (4, 48)
 _NO_LID = (0, 0xFFFF)
 _QUERY_TIMEOUT_S = 10.0
+# A walk gives up after the first round that has a silent peer, and so waits for few timeouts.
+_QUERIES_A_ROUND = 16
 
 
 def requests(site: Site, scope: Scope) -> dict[str, Any]:
-    return _ask(site, scope, [next(_candidates(site, scope, fabric), None) for fabric in _subnets(site, scope)])
+    from fabricops.infiniband.subnet.sources.job_part import part_to_read
+
+    asked = _ask(site, scope, [next(_candidates(site, scope, fabric), None) for fabric in _subnets(site, scope)])
+    for wanted in (wanted for subnets in asked.values() for wanted in subnets):
+        wanted["part"] = part_to_read(site, scope, site.fabrics[wanted["fabric"]])
+    return asked
 
 
 def fallback(site: Site, scope: Scope, snapshot: Snapshot) -> dict[str, Any]:
-    """Ask another host where the first is dead, has no link or no tools, or sees only a corner of its subnet."""
+    """Ask another host where the first is dead, has no link or no tools, or sees only a corner of its subnet.
+
+    Where it has walked a job's part, and that does not decide, ask it for a discovery.
+    """
     return _ask(site, scope, [_next_reader(site, scope, fabric, snapshot) for fabric in _subnets(site, scope)])
 
 
@@ -73,6 +85,9 @@ def _next_reader(site: Site, scope: Scope, fabric: Fabric, snapshot: Snapshot) -
     from fabricops.infiniband.subnet.sources.view import attempts
 
     tried = attempts(snapshot, fabric.name)
+    for view in tried.values():
+        if view.is_partial:
+            return None if _decides(site, scope, fabric, snapshot, view) else view.end
     switches = [view.output.count("\nSwitch") for view in tried.values() if view.output]
     if len(tried) >= READERS or any(2 * count >= len(fabric.switches) for count in switches):
         return None
@@ -87,6 +102,20 @@ def _next_reader(site: Site, scope: Scope, fabric: Fabric, snapshot: Snapshot) -
         elif _has_link(site, snapshot, end):
             return end
     return None
+
+
+def _decides(site: Site, scope: Scope, fabric: Fabric, snapshot: Snapshot, view: SubnetView) -> bool:
+    """Whether a routing engine that intent does not list stops a job depends on links anywhere in the subnet."""
+    from fabricops.infiniband.opensm.managers import manager_hosts
+    from fabricops.infiniband.subnet.sources.job_part import is_enough
+    from fabricops.model.facts import Facts
+
+    facts = Facts(site, scope, snapshot)
+    for manager in manager_hosts(facts, fabric.name):
+        with attempt():
+            if manager.section.routing and manager.engine()[0] not in manager.section.routing:
+                return False
+    return is_enough(facts, fabric.name, view)
 
 
 def _has_link(site: Site, snapshot: Snapshot, end: End) -> bool:
@@ -136,11 +165,15 @@ def read(host: Recorder, subnets: list[dict[str, Any]]) -> None:
                 at = locate(host, wanted["nic"])
                 if at is None:
                     continue
-                _note(host, "subnet", wanted, {"nic": wanted["nic"]["name"], "device": at.device, "port": at.port})
+                port = {"nic": wanted["nic"]["name"], "device": at.device, "port": at.port}
+                _note(host, "subnet", wanted, port)
                 keys = _keys(host, wanted, at.port_folder)
                 config = write_keys(folder, f"{index}.conf", keys) if folder and keys else None
                 commands, cache = Commands(at.device, at.port, config), folder and f"{folder}/{index}.cache"
-                discovery, cache = _discover(host, commands, cache)
+                if discovery := wanted.get("part") and _walk(host, commands, wanted["part"]):
+                    _note(host, "subnet", wanted, {**port, "walked": wanted["part"]["ports"]})
+                else:
+                    discovery, cache = _discover(host, commands, cache)
                 _read_managers(host, commands, wanted, discovery, at.port_folder)
                 if discovery:
                     stages.append((commands, wanted, discovery, cache))
@@ -157,6 +190,25 @@ def _keys(host: Recorder, wanted: dict[str, Any], port_folder: str) -> dict[str,
 
 def _note(host: Recorder, kind: str, wanted: dict[str, Any], value: Any) -> None:
     host.keep_note(f"{kind} {wanted['fabric']}", lambda: value)
+
+
+def _walk(host: Recorder, commands: Commands, part: dict[str, Any]) -> Discovery | None:
+    """A job's part of the subnet. None, with half of the time still left, once a switch is gone or a peer is silent."""
+    reserve_s, recorded = host.seconds_left / 2, dict(host.record["commands"])
+
+    def ask(queries: list[list[str]]) -> None:
+        for start in range(0, len(queries), _QUERIES_A_ROUND):
+            some = queries[start : start + _QUERIES_A_ROUND]
+            _ask_twice(host, some, used_lines)
+            if host.seconds_left < reserve_s or not all(_succeeded(host, argv) for argv in some):
+                raise Unreadable("a query was not answered in time")
+
+    with attempt():
+        found = Walk(host, commands, dict(part["ports"]), ask).discovery
+        if found.switches.keys() >= set(part["needed"]):
+            return found
+    host.record["commands"] = recorded
+    return None
 
 
 def _discover(host: Recorder, commands: Commands, cache: str | None) -> tuple[Discovery | None, str | None]:
@@ -224,9 +276,9 @@ def _read_managers(
                 _sminfo(host, commands.sminfo(address))
 
 
-def _ask_twice(host: Recorder, queries: list[list[str]]) -> None:
+def _ask_twice(host: Recorder, queries: list[list[str]], wanted: Callable[[str], str] = without_sm_key) -> None:
     for _ in range(2):
-        host.keep_outputs(queries, timeout_s=_QUERY_TIMEOUT_S, wanted=without_sm_key)
+        host.keep_outputs(queries, timeout_s=_QUERY_TIMEOUT_S, wanted=wanted)
         queries = [argv for argv in queries if not _succeeded(host, argv)]
 
 
@@ -243,9 +295,10 @@ def _read_switches(
     switches = [guid for guid in _switches_in_scope(discovery, wanted.get("switches", {})) if guid in routes]
     ports = [discovery.endports[guid] for guid in wanted.get("pkeys", ()) if guid in discovery.endports]
     pkeys = [(port.guid, port.number, routes[port.guid]) for port in ports if port.guid in routes]
-    sample = _lane_sample(discovery, switches) if wanted.get("lanes") else []
+    between = wanted.get("between", False)
+    sample = _lane_sample(discovery, switches, between) if wanted.get("lanes") else []
     lanes = [(guid, port, routes[guid]) for guid, port in sample]
-    if len(discovery.switches) > 1:
+    if len(discovery.switches) > 1 and not discovery.partial:
         host.keep_output(commands.link_info(cache), host.seconds_left / 2)
         if not _succeeded(host, commands.link_info(cache)):  # as when a silent peer has spoilt the cache
             del host.record["commands"][" ".join(commands.link_info(cache))]
@@ -253,7 +306,7 @@ def _read_switches(
     queries = [commands.table("pkeys", route, port) for _, port, route in pkeys]
     queries += [commands.table(name, route, port) for _, port, route in lanes for name in ("sl2vl", "vlarb")]
     _ask_twice(host, queries)
-    counters = read_counters(host, commands, _counted_ports(discovery, switches, wanted.get("between", False)))
+    counters = read_counters(host, commands, _counted_ports(discovery, switches, between))
     _note(host, "tables", wanted, {"pkeys": pkeys, "lanes": lanes, "port counters": counters})
 
 
@@ -288,14 +341,18 @@ def _switches_in_scope(discovery: Discovery, wanted: dict[str, int | None] | Non
     return sorted(guid for guid in discovery.switches if guid in found)
 
 
-def _lane_sample(discovery: Discovery, switches: list[int]) -> list[tuple[int, int]]:
-    """OpenSM sets lanes by kind of port, so take one of each: an uplink, a host's cable, and the NIC at its end."""
+def _lane_sample(discovery: Discovery, switches: list[int], between: bool) -> list[tuple[int, int]]:
+    """OpenSM sets lanes by kind of port, so take one of each: an uplink, a host's cable, and the NIC at its end.
+
+    With `between`, the uplink is one that leads to another of these switches.
+    """
+    peers = set(switches if between else discovery.switches)
     count = min(max(len(switches) // 8, LANE_SWITCHES[0]), LANE_SWITCHES[1])
     chosen = set(switches[:: -(-len(switches) // count) or 1])
     kinds: dict[tuple[int, str], list[tuple[int, int]]] = {}
     for link in sorted(discovery.links, key=lambda link: (link.a, link.b)):
         for near, far in ((link.a, link.b), (link.b, link.a)):
-            if near.guid in chosen and far.kind in (HCA, SWITCH):
+            if near.guid in chosen and (far.kind == HCA or far.guid in peers):
                 ends = [near, far] if far.kind == HCA else [near]
                 kinds.setdefault((near.guid, far.kind), [(end.guid, end.number) for end in ends])
     return [end for ends in kinds.values() for end in ends]

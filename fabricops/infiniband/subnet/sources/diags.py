@@ -39,8 +39,11 @@ class Commands:
         """The managers that the master talks to, and the ports that claim to run one, whatever their key."""
         return [["saquery", *self._port, "SMIR"], ["saquery", *self._port, "-s"]]
 
+    def query(self, name: str, route: str, *port: str) -> list[str]:
+        return ["smpquery", *self._port, "-D", name, route, *port]
+
     def table(self, name: str, route: str, port: int) -> list[str]:
-        return ["smpquery", *self._port, "-D", name, route, str(port)]
+        return self.query(name, route, str(port))
 
     def set_port(self, route: str, port: str, enabled: bool) -> list[str]:
         """The one command here that changes anything."""

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from fabricops.infiniband.subnet.discovery import Discovery, parse_ibnetdiscover
 from fabricops.infiniband.subnet.link_info import port_states
 from fabricops.infiniband.subnet.sources.base import SubnetSource
 from fabricops.infiniband.subnet.sources.diags import Commands
+from fabricops.infiniband.subnet.sources.job_part import is_enough
 from fabricops.infiniband.subnet.sources.saved import saved_subnet
+from fabricops.infiniband.subnet.sources.walk import Walk
 from fabricops.model.evidence import NOT_IN_FILES, Evidence, Inapplicable, Output, Unreadable
 from fabricops.model.facts import FabricTarget, Facts, each_fabric
 from fabricops.model.sections.cabling import End
@@ -31,14 +34,23 @@ class SubnetView:
     def origin(self) -> str:
         return self.host
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether only the part around a job was walked, and nothing discovered."""
+        return "walked" in self._port
+
+    @cached_property
+    def walk(self) -> Walk:
+        return Walk(self.evidence, self.commands, dict(self._port["walked"]))
+
     def topology(self) -> Discovery:
-        return parse_ibnetdiscover(self.discovery.stdout)
+        return self.walk.discovery if self.is_partial else parse_ibnetdiscover(self.discovery.stdout)
 
     def complaints(self) -> str:
-        return self.discovery.stderr
+        return "" if self.is_partial else self.discovery.stderr
 
     def port_states(self) -> Mapping[tuple[int, int], str]:
-        return port_states(self.evidence.stdout(self.commands.link_info()))
+        return self.walk.states if self.is_partial else port_states(self.evidence.stdout(self.commands.link_info()))
 
     def note(self, kind: str) -> Any:
         return self.evidence.note(f"{kind} {self._fabric}")
@@ -53,6 +65,8 @@ class SubnetView:
     @property
     def discovery(self) -> Output:
         """What ibnetdiscover printed. It succeeds on a partial discovery too, and tells of that on stderr."""
+        if self.is_partial:
+            raise Unreadable(f"{self.host} has read only the part of the subnet around one job")
         self.evidence.stdout(self.commands.discover())
         return self.evidence.run(self.commands.discover())
 
@@ -68,7 +82,7 @@ class SubnetView:
     @property
     def lacks_tools(self) -> bool:
         try:
-            return self.evidence.maybe_run(self.commands.discover()) is None
+            return not self.is_partial and self.evidence.maybe_run(self.commands.discover()) is None
         except (Unreadable, Inapplicable):
             return False
 
@@ -99,7 +113,9 @@ def subnet_view(facts: Facts, fabric: str) -> SubnetView:
         raise Inapplicable("the subnet is not read with --local")
     if facts.snapshot.from_files:
         raise Inapplicable(NOT_IN_FILES)
-    return subnet_view_in(facts.site, facts.snapshot, fabric)
+    walks = (view for view in attempts(facts.snapshot, fabric).values() if view.is_partial)
+    enough = next((view for view in walks if is_enough(facts, fabric, view)), None)
+    return enough or subnet_view_in(facts.site, facts.snapshot, fabric)
 
 
 def subnet_source(facts: Facts, fabric: str) -> SubnetSource:
