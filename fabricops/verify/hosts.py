@@ -12,6 +12,7 @@ from fabricops.model.evidence import ABSENT, Evidence, Inapplicable, Unreadable
 from fabricops.model.inventory import Connection
 from fabricops.probe.recorder import Recorder
 from fabricops.system.remote import Unreachable, shell_on
+from fabricops.verify.request import Request
 
 _ABSENT_STATUS = 44
 
@@ -53,11 +54,22 @@ class Backend(BaseBackend):
         return "UTF-8"
 
 
-def connect(connection: Connection, sockets: str, timeout_s: float) -> Host:
-    backend = Backend(connection, sockets, timeout_s)
-    host = Host(backend)
-    backend.set_host(host)
-    return host
+class Hosts:
+    """One testinfra host for each name, so that one that cannot be reached is tried only once."""
+
+    def __init__(self, request: Request, sockets: str) -> None:
+        self._request, self._sockets = request, sockets
+        self._hosts: dict[str, Host] = {}
+
+    def named(self, name: str) -> Host:
+        if name not in self._hosts:
+            connection = self._request.inventory.connections.get(name)
+            if connection is None:
+                raise Unreadable(f"{name} is not in the inventory")
+            backend = Backend(connection, self._sockets, self._request.timeout_s)
+            self._hosts[name] = Host(backend)
+            backend.set_host(self._hosts[name])
+        return self._hosts[name]
 
 
 class _LiveFiles(Evidence):

@@ -18,13 +18,13 @@ from testinfra.host import Host
 
 from fabricops.hosts.nics.locate import Location, locate, selector
 from fabricops.model.errors import FabricopsError
-from fabricops.model.evidence import Evidence, Inapplicable, Unreadable
+from fabricops.model.evidence import Evidence, Inapplicable
 from fabricops.model.finding import Finding
 from fabricops.model.sections.nodes import Nic, Node
 from fabricops.model.sections.switch import Switch
 from fabricops.model.site import Site
 from fabricops.system.remote import shared_connections
-from fabricops.verify.hosts import connect, files_of
+from fabricops.verify.hosts import Hosts, files_of
 from fabricops.verify.request import Request, request_for_folder
 from fabricops.verify.results import Results
 
@@ -70,7 +70,6 @@ class Fixtures:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._hosts: dict[str, Host] = {}
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         request, site, wanted = self._request, self._request.site, metafunc.fixturenames
@@ -114,9 +113,9 @@ class Fixtures:
         return self._request.site
 
     @pytest.fixture(scope="session")
-    def _sockets(self) -> Iterator[str]:
+    def _hosts(self) -> Iterator[Hosts]:
         with shared_connections() as folder:
-            yield folder
+            yield Hosts(self._request, folder)
 
     @pytest.fixture
     def node(self, request: Any) -> Node:
@@ -134,23 +133,15 @@ class Fixtures:
         return self._request.site.switches[request.param]
 
     @pytest.fixture
-    def host(self, node: Node, _sockets: str) -> Host:
+    def host(self, node: Node, _hosts: Hosts) -> Host:
         """The node as a testinfra host."""
-        return self._host_named(node.name, _sockets)
-
-    def _host_named(self, name: str, sockets: str) -> Host:
-        if name not in self._hosts:
-            connection = self._request.inventory.connections.get(name)
-            if connection is None:
-                raise Unreadable(f"{name} is not in the inventory")
-            self._hosts[name] = connect(connection, sockets, self._request.timeout_s)
-        return self._hosts[name]
+        return _hosts.named(node.name)
 
     @pytest.fixture
-    def shared_findings(self, _sockets: str) -> Sequence[Finding]:
-        from fabricops.verify.catalogue import live_findings  # the other processes need none of the engine
+    def shared_findings(self, _hosts: Hosts) -> Sequence[Finding]:
+        from fabricops.verify.catalogue import live_findings  # only a pytest that is run by hand needs it
 
-        return live_findings(self._request, lambda name: self._host_named(name, _sockets))
+        return live_findings(self._request, _hosts.named)
 
     @pytest.fixture
     def host_files(self, host: Host) -> Evidence:

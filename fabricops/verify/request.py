@@ -18,7 +18,7 @@ COMMAND_TIMEOUT_S = 60.0
 class Request(NamedTuple):
     """Each of several processes takes its share of the scope in `nodes` and `switches`.
 
-    The `first` alone runs the tests that are about no device, and with `shared` the checks that `drift` shares.
+    The `first` alone runs the tests that are about no device. With `shared`, the checks of `drift` are one of them.
     """
 
     site: Site

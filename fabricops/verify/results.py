@@ -13,7 +13,7 @@ from fabricops.model.evidence import Unreadable
 from fabricops.model.finding import Finding, Status, Subject
 from fabricops.verify.ids import id_of
 from fabricops.verify.request import Request
-from fabricops.verify.verdicts import Mismatch, Verdicts
+from fabricops.verify.verdicts import Mismatch
 
 
 class Results:
@@ -23,7 +23,6 @@ class Results:
         self._request = request
         self._file = file
         self._findings: dict[str, Finding] = {}
-        self._shared: list[Finding] = []
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -31,9 +30,7 @@ class Results:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         earlier = self._findings.get(item.nodeid)
-        if call.when == "call" and item.get_closest_marker("shared_checks"):
-            self._shared += item.funcargs["shared_findings"]  # type: ignore[attr-defined]
-        elif (call.when == "call" or not report.passed) and (earlier is None or earlier.status is Status.PASS):
+        if (call.when == "call" or not report.passed) and (earlier is None or earlier.status is Status.PASS):
             self._findings[item.nodeid] = _judged(self._passed(item), report, call.excinfo and call.excinfo.value)
         return report
 
@@ -45,7 +42,7 @@ class Results:
 
     def pytest_sessionfinish(self, exitstatus: int) -> None:
         if exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):
-            self._file.write_bytes(pickle.dumps(Verdicts(self._shared, list(self._findings.values()))))
+            self._file.write_bytes(pickle.dumps(list(self._findings.values())))
 
     def _passed(self, item: Any) -> Finding:
         site = self._request.site

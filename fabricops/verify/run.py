@@ -12,12 +12,15 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from fabricops.model.errors import FabricopsError
 from fabricops.model.finding import Finding, Status, Subject
 from fabricops.model.inventory import Inventory
 from fabricops.model.scope import Scope
 from fabricops.model.site import Site
 from fabricops.system.process import ProcessError, run
-from fabricops.verify.ids import SUITE
+from fabricops.system.remote import shared_connections
+from fabricops.verify.catalogue import live_findings
+from fabricops.verify.ids import SUITE, id_of
 from fabricops.verify.request import COMMAND_TIMEOUT_S, Request
 from fabricops.verify.verdicts import Verdicts
 
@@ -34,28 +37,36 @@ def run_suite(
     *,
     shared: bool = True,
 ) -> Verdicts:
-    """`timeout_s` is the deadline of each command on a host. Without `shared`, the checks of `drift` are left out."""
-    count = max(1, min(math.ceil(len(scope.nodes) / _NODES_PER_PROCESS), 4 * (os.cpu_count() or 1), 64))
+    """`timeout_s` is the deadline of each command on a host. Without `shared`, the checks of `drift` are left out.
+
+    Those checks run in this process, which has their code and the switches' passwords already. The suite's other tests
+    are about nodes, so a run over switches alone starts no pytest unless the site has tests of its own.
+    """
+    whole = Request(site, inventory, scope.nodes, scope.switches, scope, tuple(only), timeout_s, shared=False)
+    least = int(Path(site.folder, "checks").is_dir())
+    count = max(least, min(math.ceil(len(scope.nodes) / _NODES_PER_PROCESS), 4 * (os.cpu_count() or 1), 64))
     requests = [
-        Request(
-            site,
-            inventory,
-            scope.nodes[index::count],
-            scope.switches[index::count],
-            scope,
-            tuple(only),
-            timeout_s,
-            first=index == 0,
-            shared=shared,
-        )
+        whole._replace(nodes=scope.nodes[index::count], switches=scope.switches[index::count], first=index == 0)
         for index in range(count)
     ]
-    with ThreadPoolExecutor(count) as pool:
-        parts = list(pool.map(_run_one, requests))
-    return Verdicts(parts[0].shared, [finding for part in parts for finding in part.tests])
+    with ThreadPoolExecutor(count or 1) as pool:
+        parts = pool.map(_run_one, requests)
+        verdicts = _shared(whole) if shared else Verdicts([], [])
+        return verdicts._replace(tests=[*verdicts.tests, *(finding for part in parts for finding in part)])
 
 
-def _run_one(request: Request) -> Verdicts:
+def _shared(request: Request) -> Verdicts:
+    from fabricops.verify.hosts import Hosts  # testinfra is slow to import
+
+    try:
+        with shared_connections() as sockets:
+            return Verdicts(list(live_findings(request, Hosts(request, sockets).named)), [])
+    except FabricopsError as error:
+        check = id_of(SUITE / "test_intent.py", "test_shared_checks")
+        return Verdicts([], [Finding(check, Status.UNKNOWN, Subject(), evidence=str(error))])
+
+
+def _run_one(request: Request) -> list[Finding]:
     own = Path(request.site.folder, "checks")
     folders = [SUITE, *([own.resolve()] if own.is_dir() else [])]
     with tempfile.TemporaryDirectory(prefix="fabricops-") as private:
@@ -79,13 +90,10 @@ def _run_one(request: Request) -> Verdicts:
             said = str(error)
         results = Path(f"{file}.results")
         if results.exists():
-            verdicts: Verdicts = pickle.loads(results.read_bytes())
-            return verdicts
+            findings: list[Finding] = pickle.loads(results.read_bytes())
+            return findings
     evidence = f"pytest did not finish: {said}"
-    return Verdicts(
-        [],
-        [
-            Finding("verify.suite", Status.UNKNOWN, Subject(device=name), evidence=evidence, affects=(name,))
-            for name in (*request.nodes, *request.switches)
-        ],
-    )
+    return [
+        Finding("verify.suite", Status.UNKNOWN, Subject(device=name), evidence=evidence, affects=(name,))
+        for name in (*request.nodes, *request.switches)
+    ]
