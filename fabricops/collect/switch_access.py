@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -147,6 +148,7 @@ class Access:
         return Path(self._connection.folder or ".") / Path(name.strip('"')).expanduser()
 
 
+@cache  # one `apply` logs in to each switch seven times
 def _options(connection: Connection, timeout_s: float) -> dict[str, list[str]]:
     if shutil.which("ssh"):
         output = run(ssh_argv(connection, timeout_s, ["-G"]), timeout_s=max(timeout_s, 30))
