@@ -1,5 +1,6 @@
 """Run by NetBox's own Python: fill an empty database, and serve it on the socket whose descriptor is given."""
 
+import gc
 import json
 import secrets
 import sys
@@ -93,7 +94,7 @@ def make_large_site():
 
 class Server(BaseApplication):
     def load_config(self):
-        options = {"bind": f"fd://{sys.argv[1]}", "timeout": 0, "accesslog": "access.log"}
+        options = {"bind": f"fd://{sys.argv[1]}", "timeout": 0, "graceful_timeout": 0, "accesslog": "access.log"}
         for key, value in (options | {"access_log_format": "%(m)s %(U)s"}).items():
             self.cfg.set(key, value)
         if "control_socket_disable" in self.cfg.settings:
@@ -105,6 +106,7 @@ class Server(BaseApplication):
         return application
 
 
+gc.set_threshold(200_000, 30, 100)  # a page is many objects that stay until it is sent
 django.setup()
 make_schema()
 make_large_site()
