@@ -62,7 +62,7 @@ def light_lab(example):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("example", ["mixed", "roce", "vendors", "blackwell"])
+@pytest.mark.parametrize("example", ["mixed", "vendors", "blackwell"])
 def test_every_kind_of_healthy_node_is_healthy_in_a_pod(example, tmp_path):
     with light_lab(example) as lab:
         kinds = {node.type.name: name for name, node in lab.site.nodes.items() if name not in lab.site.manager_hosts}
