@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,13 +12,23 @@ import yaml
 
 from benchmarks.measure import Row
 from benchmarks.sites import write_site
+from fabricops.engine.catalogue import built_in_checks
 from fabricops.engine.judge import judge
 from fabricops.engine.scope import select
+from fabricops.infiniband.subnet import reads
 from fabricops.infiniband.subnet.counters import readings
+from fabricops.intent.site import load_site
+from fabricops.lab.hardware import Factory
+from fabricops.lab.netlist import netlist, switch_guids
+from fabricops.lab.roottree import root_tree
+from fabricops.lab.simulator import Simulator
+from fabricops.lab.wiring import lay_cables
 from fabricops.model.facts import Facts
 from fabricops.model.finding import Status
 from fabricops.model.scope import PREFLIGHT, Scope
-from tests.support.simulated_subnet import PATIENCE_S, SimulatedSubnet, simulated_subnet
+from fabricops.model.site import Site
+from fabricops.model.snapshot import Snapshot
+from tests.support.simulated_reader import SimulatedReader
 
 NODES = 250  # which leaves the manager a port
 _PER_CENT = 2
@@ -35,31 +47,48 @@ def _site(folder: Path, nodes: int) -> Path:
         "partitions": {"default": {"membership": "full"}},
         "traffic_classes": {"training": {"sl": 0, "vl": 0, "weight": 192}},
     }
-    kinds = {"manager": {"nics": {"ib0": {"pci": "0000:3b:00.0", "fabric": "compute"}}}}
+    kinds = {"manager": {"nics": {"ib0": {"device": "mlx5_0", "fabric": "compute"}}}}
     more = {"version": 1, "fabrics": {"compute": fabric}, "node_types": kinds, "nodes": {"sm1": {"type": "manager"}}}
     (write_site(folder, nodes) / "intent/manager.yml").write_text(yaml.safe_dump(more))
     (folder / "hosts.ini").write_text((folder / "hosts.ini").read_text() + "[managers]\nsm1\n")
     return folder
 
 
-def _count(subnet: SimulatedSubnet, scope: Scope) -> _Count:
-    before = subnet.packets()
-    facts = Facts(subnet.site, scope, subnet.collect(scope))
-    packets, verdicts = subnet.packets() - before, judge(facts, keep_all=True).findings
-    of_subnet = {each.status for each in verdicts if each.check.startswith(("subnet.", "cable.", "link.switch-"))}
-    if of_subnet - {Status.SKIPPED} != {Status.PASS}:
-        raise RuntimeError("the subnet was not read as healthy, and a reading that failed would look cheap")
+def _packets(simulator: Simulator) -> int:
+    simulator.console("")
+    return (simulator.folder / "ibsim.log").read_bytes().count(b" process_packet: ")
+
+
+def _count(site: Site, scope: Scope, simulator: Simulator, node: str) -> _Count:
+    """Only the manager's host is read: no other sends a management packet."""
+    before, host = _packets(simulator), SimulatedReader(simulator, node, simulator.folder / "host", timeout_s=3600)
+    reads.read(host, reads.requests(site, scope)["sm1"])
+    packets, facts = _packets(simulator) - before, Facts(site, scope, Snapshot(time.time(), {"sm1": host.record}))
+    checks = [each for each in built_in_checks() if each.id.startswith(("subnet.", "cable.", "link.switch-"))]
+    report = judge(facts, checks=checks)
+    if report.findings or not report.counts[Status.PASS] or reads.fallback(site, scope, facts.snapshot):
+        raise RuntimeError(f"the subnet was not read as healthy, and so would look cheap: {report.findings[:3]}")
     return _Count(packets, sum(len(each.asked or ()) for each in readings(facts, "compute").counters.values()))
 
 
 def _measure(scratch: Path, nodes: int) -> tuple[int, _Count, _Count]:
     """A discovery, a `drift`, and a job."""
-    with simulated_subnet(_site(scratch / "site", nodes), scratch) as subnet:
-        before = subnet.packets()
-        subnet.simulator.run(subnet.places["sm1:ib0"][0], ["ibnetdiscover"], PATIENCE_S)
-        discovery, site = subnet.packets() - before, subnet.site
-        job = [f"gpu{number + 1:05}" for number in range(-(-nodes * _PER_CENT // 100))]
-        return discovery, _count(subnet, select(site)), _count(subnet, select(site, PREFLIGHT, nodes=job))
+    site = load_site(_site(scratch / "site", nodes))
+    factory = Factory(site)
+    hosts = {name: factory.build(name, index, booted=False) for index, name in enumerate(site.nodes)}
+    guids = {f"{name}:{nic}": port["guid"] for name, host in hosts.items() for nic, port in host["ports"].items()}
+    site = dataclasses.replace(site, identities=guids | switch_guids(site))
+    topology, places = netlist(site, lay_cables(site)["compute"]["cables"], hosts)
+    (scratch / "topology").write_text(topology)
+    job = [f"gpu{number + 1:05}" for number in range(-(-nodes * _PER_CENT // 100))]
+    with Simulator(root_tree(), scratch / "topology", scratch / "ibsim") as simulator:
+        node = places["sm1:ib0"][0]
+        simulator.bring_up(node, {"sweep_interval": 0})
+        simulator.console("Verbose 1")
+        simulator.run(node, ["ibnetdiscover"], 3600)
+        discovery = _packets(simulator)
+        drift = _count(site, select(site), simulator, node)
+        return discovery, drift, _count(site, select(site, PREFLIGHT, nodes=job), simulator, node)
 
 
 def _row(work: str, count: _Count, discovery: int, target: float) -> Row:

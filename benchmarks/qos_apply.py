@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from benchmarks.measure import FABRICOPS, Row, at_most, cost, growth
+from benchmarks.measure import FABRICOPS, Row, at_most, cost, tenfold
 from benchmarks.sites import write_site
 from fabricops.lab import lifecycle
 from fabricops.lab.handle import LIGHT, Lab
@@ -55,4 +55,4 @@ def _rows(lab: Lab) -> Iterator[Row]:
         lab.save(rack.document(name), state)
     ours, drift = cost([*apply, *every]), cost([FABRICOPS, "drift", *every])
     yield at_most(f"`apply` of QoS to {len(factory)} switches, controller CPU", ours.cpu_s, drift.cpu_s, "`drift`", 4)
-    yield growth(f"The same, 2 to {len(factory)} switches", small, ours)
+    yield tenfold(f"The same, 2 to {len(factory)} switches", ours, small)

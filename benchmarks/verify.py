@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import FABRICOPS, Row, at_most, cost, growth
+from benchmarks.measure import FABRICOPS, Row, at_most, cost, tenfold
 from benchmarks.sites import write_site
 from fabricops.lab import lifecycle
 from fabricops.lab.handle import LIGHT
@@ -26,4 +26,4 @@ def rows(scratch: Path) -> Iterator[Row]:
     finally:
         lifecycle.down(lab.folder)
     yield at_most(f"`verify` of {HOSTS} SSH hosts, controller CPU", ours.cpu_s, preflight.cpu_s, "`preflight`", 20)
-    yield growth(f"The same, {HOSTS // 10} to {HOSTS} hosts", small, ours)
+    yield tenfold(f"The same, {HOSTS // 10} to {HOSTS} hosts", ours, small)

@@ -16,10 +16,10 @@ class SimulatedReader(Recorder):
     With `count`, `packets` has how many each program sent, by libibumad's own trace.
     """
 
-    def __init__(self, simulator, node, folder, files=None, spoil=lambda argv: None, count=False):
+    def __init__(self, simulator, node, folder, files=None, spoil=lambda argv: None, count=False, timeout_s=300):
         gid = "fe80:0000:0000:0000:0000:0000:0000:0021\n"
         write_tree(folder, {f"{PORT}/state": "4: ACTIVE\n", f"{PORT}/gids/0": gid, **(files or {})})
-        super().__init__("reader", 300, str(folder), tools=str(folder))
+        super().__init__("reader", timeout_s, str(folder), tools=str(folder))
         self._simulator, self._node, self._spoil, self._count = simulator, node, spoil, count
         self.ran, self.packets = [], Counter()
 
