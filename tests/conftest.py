@@ -29,8 +29,9 @@ if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK):
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that no worker is left with one at the end."""
-    longest = ["test_drill", "test_guests", "test_installed", "test_secrets", "test_scenarios", "test_real_opensm"]
-    longest += ["test_real_netbox", "test_rollout_under_slurm", "test_gateways", "test_trace", "test_properties"]
+    longest = ["test_drill", "test_guests", "test_installed", "test_in_lab", "test_scenarios", "test_real_opensm"]
+    longest += ["test_real_netbox", "test_rollout_under_slurm", "test_blame", "test_gateways", "test_releases"]
+    longest += ["test_trace", "test_secrets", "test_properties"]
     items.sort(key=lambda item: longest.index(item.path.stem) if item.path.stem in longest else len(longest))
 
 

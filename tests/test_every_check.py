@@ -20,7 +20,9 @@ NEVER = {
     | {"traffic.frame-size", "traffic.idle", "traffic.ready"},
     # These say what could not be read or tested, which is never a failure.
     "failing": {"device.reachable", "job.ranks", "subnet.counters", "subnet.readable", "traffic.idle"},
-    "unreadable": {"device.unique", "waiver.expired"},  # they need no reading of their own
+    # These read nothing of their own: they judge intent, or figures that a traffic test has already measured.
+    "unreadable": {"device.unique", "partition.shared", "waiver.expired"}
+    | {f"traffic.{name}" for name in ("bandwidth", "frame-size", "latency", "line-rate", "mtu", "scaling", "soak")},
 }
 
 

@@ -55,6 +55,7 @@ import {live} --identities
 trace filer1 filer2 {live} --all
 topology routes {live} --fabric compute --format json
 topology show --fabric compute
+topology compare . . --fabric compute
 topology export --fabric compute --format svg
 explain sm.options
 history add {out}/snapshot.json.gz

@@ -88,11 +88,8 @@ def plan_text(
     summary += f", {len(plan.unknown):,} unknown" if plan.unknown else ""
     summary += f", {len(by_hand):,} to be done by hand" if by_hand else ""
     idle = " --assume-idle" * any(node in unscheduled for node in disrupted(plan.changes)) if unscheduled else ""
-    advice = (
-        f" To make {'the others' if plan.withheld else 'them all'}, give `apply` --allow {risky[0]}{idle}."
-        if risky and with_advice
-        else ""
-    )
+    which = "those that are not withheld" if plan.withheld else "them all"
+    advice = f" To make {which}, give `apply` --allow {risky[0]}{idle}." if risky and with_advice else ""
     return "\n".join([*lines, f"Plan: {summary}.{advice}"]).lstrip("\n")
 
 

@@ -84,7 +84,8 @@ def _boot() -> int:
 
         return main(arguments, header)
     except Exception as error:  # a broken checker must drain nothing
-        print(f"UNKNOWN: the checker could not run: {type(error).__name__}: {error}")
+        kind = "" if hasattr(error, "exit_status") else f"{type(error).__name__}: "  # our own errors name their cause
+        print(f"UNKNOWN: the checker could not run: {kind}{error}")
         return 0 if arguments[:1] in (["prolog"], ["health"]) else 3
 
 

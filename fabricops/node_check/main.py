@@ -43,7 +43,9 @@ def main(arguments: Sequence[str], header: bytes) -> int:
     options = dict(zip(rest[::2], rest[1::2]))
     if len(rest) % 2 or not set(options) <= set(_OPTIONS):
         print(_USAGE)
-        return _NAGIOS_UNKNOWN
+        return 0 if rest == ["--help"] else _NAGIOS_UNKNOWN
+    if "--root" in options and not os.path.isdir(options["--root"]):
+        raise InputError(f"--root {_plain(options['--root'])} is not a folder")
     expected = _own_expectations(header, options)
     state = State(options.get("--state-dir", STATE_DIR))
     if mode in ("report", "drains"):

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from fabricops.model.errors import InputError
+from fabricops.model.errors import ExitStatus, InputError
 from fabricops.model.hostlist import compress
+from fabricops.schedulers.errors import SchedulerError
 from fabricops.workflows.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,7 +33,8 @@ def on_labelled_nodes(workspace: Workspace, selector: str | None, job: str | Non
         raise InputError("--selector chooses nodes of Kubernetes: it needs `scheduler: kubernetes` under `rollout`")
     if not selector.strip():
         raise InputError("--selector is empty: give labels, such as pool=training")
-    nodes = kubectl_of(workspace).nodes(selector)
+    with _or_unknown():
+        nodes = kubectl_of(workspace).nodes(selector)
     if not nodes:
         raise InputError(f"no node of Kubernetes has the labels {selector}")
     if strangers := [name for name in nodes if not _is_declared(workspace, name)]:
@@ -53,7 +57,8 @@ def on_nodes_of_job(workspace: Workspace, job: str) -> tuple[Workspace, tuple[st
 
 def _placed_pods(workspace: Workspace, job: str) -> list[Pod]:
     """Those that run; once it has ended, all. A launcher without a GPU may be on a node outside intent."""
-    pods = kubectl_of(workspace).job_pods(job)
+    with _or_unknown():
+        pods = kubectl_of(workspace).job_pods(job)
     if any(pod.node and not pod.ended for pod in pods):
         pods = [pod for pod in pods if not pod.ended]
     if waiting := [pod.name for pod in pods if not pod.node]:
@@ -62,6 +67,16 @@ def _placed_pods(workspace: Workspace, job: str) -> list[Pod]:
     if not placed:
         raise InputError(f"job {job} is only on {compress({pod.node for pod in pods} - {''})}, which intent lacks")
     return placed
+
+
+@contextmanager
+def _or_unknown() -> Iterator[None]:
+    """Where Kubernetes cannot say which nodes are meant, nothing is checked, and no node is unfit."""
+    try:
+        yield
+    except SchedulerError as error:
+        error.exit_status = ExitStatus.UNKNOWN
+        raise
 
 
 def _is_declared(workspace: Workspace, node: str) -> bool:

@@ -246,3 +246,18 @@ def test_bad_usage_sends_nothing(site, arguments, words):
     result = site.bench(*arguments)
     assert (result.status, site.calls) == (2, [])
     assert words in result.stderr
+
+
+def test_what_cannot_be_read_of_a_nic_fails_no_traffic_test(site):
+    counter, rate = (Path(site.counter("gpu4:rail0", name)) for name in ("counters/port_xmit_data", "rate"))
+    before = {file: file.read_text() for file in (counter, rate)}
+    try:
+        counter.unlink()
+        collective = site.bench("collective", busbw={"4": 45}, job_grows=over_rdma(site, NODES[:3]))
+        rate.write_text("garbled")
+        pairs = site.bench("pairs")
+    finally:
+        for file, text in before.items():
+            file.write_text(text)
+    assert (collective.status, alarms(collective)) == (3, [("traffic.transport", "compute")])
+    assert (pairs.status, alarms(pairs)) == (3, [("traffic.ready", "gpu4:rail0")])

@@ -71,3 +71,9 @@ def test_a_job_with_a_true_topology_file_passes(mixed_lab):
         record = read_lab_host(mixed_lab, "ib1", purpose="preflight", job=JOB)
     findings = verdicts(mixed_lab.site, {"ib1": record}, purpose="preflight", job=JOB)
     assert statuses(findings, "job.topology-file") == ["pass"]
+
+
+def test_a_kernel_that_cannot_be_read_is_not_called_unsupported(tmp_path):
+    server = Server(tmp_path, driver={"stack": "inbox", "kernels": ["6.1.*"]})
+    found = with_each_content(server, "driver.kernel", server.read(), "/proc/sys/kernel/osrelease", "5.4.0-1", DENIED)
+    assert found == ["fail", "unknown"]

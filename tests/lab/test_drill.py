@@ -15,6 +15,8 @@ from tests.support.lab import faulted, require_level
 from tests.support.schemas import conforms
 from tests.support.sites import REPOSITORY, write_tree
 
+pytestmark = pytest.mark.slow
+
 FAULTS = """
 rail-port-down link-flap link-speed-low link-bit-errors rail-miscabled uplink-miswired switch-or-uplink-lost
 fec-mismatch port-wrong-link-type sm-absent sm-wrong-port sm-rogue-master sm-standby-differs routing-fallback
@@ -116,7 +118,6 @@ def test_a_fault_that_does_not_exist_gets_a_suggestion():
     assert (result.status, "acs-enabled" in result.stderr) == (2, True)
 
 
-@pytest.mark.slow
 @pytest.mark.lab
 @pytest.mark.timeout(3600)
 def test_every_fault_is_found_and_rightly_blamed_and_no_false_alarm_fails():

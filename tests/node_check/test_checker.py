@@ -293,3 +293,9 @@ def test_a_devices_text_stays_one_plain_line(checker):
     (checker.on_a_copy() / PORT / "state").write_text('1: DOWN|x=1 "\x1b[2J\n')
     checker.run("nagios")
     assert not set("".join(checker.lines)) & set('|"\x1b[')
+
+
+def test_a_root_that_is_not_there_is_no_fault_of_the_hardware(checker):
+    checker.install().root = checker.folder / "nowhere"
+    assert checker.run("nagios") == (3, f"UNKNOWN: the checker could not run: --root {checker.root} is not a folder")
+    assert subprocess.run([checker.file, "--help"], capture_output=True).returncode == 0

@@ -1,6 +1,7 @@
 """What Kubernetes says, and what follows from it, with a stand-in for kubectl."""
 
 import json
+import os
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -14,7 +15,9 @@ from fabricops.schedulers.kubernetes import KubernetesScheduler
 from fabricops.schedulers.pods import RESIDENT, parse_pod
 from fabricops.workflows import job_nodes
 from fabricops.workflows.workspace import Workspace
+from tests.support.cli import fabricops
 from tests.support.kubernetes import kubernetes_site
+from tests.support.sites import copy_example
 
 GPU = {"resources": {"limits": {"nvidia.com/gpu": "8"}}}
 OF_A_JOB = {"ownerReferences": [{"kind": "Job", "name": "train", "controller": True}]}
@@ -171,3 +174,13 @@ def test_a_pod_that_ran_out_of_memory_says_so_though_its_log_is_lost():
         [("w", [])],
         ["the log of team/w: no route to host"],
     )
+
+
+@pytest.mark.parametrize("nodes", [("--job", "team-a/train"), ("--selector", "pool=training")])
+def test_a_preflight_that_cannot_learn_its_nodes_fails_none(nodes, tmp_path):
+    site = copy_example("roce", tmp_path / "site")
+    (site / "intent/more.yml").write_text("version: 1\nrollout: {scheduler: kubernetes}\n")
+    (tmp_path / "kubectl").write_text("#!/bin/sh\necho 'The connection to the server was refused' >&2; exit 1\n")
+    (tmp_path / "kubectl").chmod(0o755)
+    result = fabricops("preflight", "--site", site, *nodes, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert (result.status, "Kubernetes API server" in result.stderr) == (3, True)

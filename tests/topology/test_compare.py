@@ -11,7 +11,7 @@ from fabricops.designs.views import comparison_text, parts_sheet
 from fabricops.model.errors import InputError
 from tests.support.cli import fabricops
 from tests.support.schemas import conforms
-from tests.support.sites import write_tree
+from tests.support.sites import EXAMPLES, write_tree
 
 # Four nodes of two rails: 1,600 Gb/s into each leaf, and as much out of it.
 INFINIBAND = """version: 1
@@ -196,3 +196,10 @@ def test_a_workbooks_numbers_are_never_ambiguous(tmp_path):
         book.active.append(row)
     book.save(tmp_path / "prices.xlsx")
     assert PriceList(tmp_path / "prices.xlsx").of("any") == (1250, Decimal("1.125"))
+
+
+def test_a_list_that_was_filled_in_is_not_written_anew(tmp_path):
+    sites, listed = [EXAMPLES / "infiniband", EXAMPLES / "roce"], tmp_path / "prices.csv"
+    listed.write_text("part,price\n*,5\n")
+    result = fabricops("topology", "compare", *sites, "--output", listed)
+    assert (result.status, listed.read_text()) == (2, "part,price\n*,5\n")

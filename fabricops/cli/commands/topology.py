@@ -82,8 +82,9 @@ def compare(
     """
     from fabricops.designs import comparison, views
 
-    if prices and output.output_path and prices.resolve() == output.output_path.resolve():
-        raise InputError(f"--output {output.output_path} would overwrite the price list: choose another name")
+    to = output.output_path
+    if to and to.is_file() and (output.format == "csv" or (prices and prices.resolve() == to.resolve())):
+        raise InputError(f"--output {to} would overwrite the price list: choose another name")
     designs = comparison.compare((a, b), workspace.fabric, prices)
     text = views.parts_sheet(designs) if output.format == "csv" else views.comparison_text(designs, bool(prices))
     output.result({"designs": designs}, text)
