@@ -19,6 +19,7 @@ from tests.support import job_logs
 from tests.support.sites import facts_of
 
 _LOG_BYTES = 2_000_000_000
+_FIRST_SEED = 100_000  # the thresholds of `diagnose` were chosen on the seeds from 0, which the tests use
 _NCCL_LINES = (
     "Channel 03/0 : 17[1] -> 25[1] [send] via NET/IB/1/GDRDMA",
     "AllReduce: opCount 3f2 sendbuff 0x7f3a1c000000 recvbuff 0x7f3a1c000000 count 4096 datatype 7 op 0 root 0",
@@ -48,12 +49,12 @@ def _write_log(path: Path) -> None:
         stream.write(job_logs.port_event(30, End("gpu00007", "rail3")).encode())
 
 
-def outcomes(folder: Path, nodes: int, kind: str, trials: int) -> Counter[str]:
+def outcomes(folder: Path, nodes: int, kind: str, trials: int, first_seed: int = 0) -> Counter[str]:
     """How many trials there were, were `decidable`, and of those `named`; and in how many a `wrong` cable was."""
     site = load_site(write_site(folder, nodes, kind))
     cluster, book = job_logs.Cluster(site), AddressBook(site, facts_of(site, job_logs.host_records(site)))
     counts = Counter(trials=trials)
-    for trial in map(cluster.trial, range(trials)):
+    for trial in map(cluster.trial, range(first_seed, first_seed + trials)):
         log = Log()
         log.read(trial.lines, "job.log", job_logs.FAILED_AT)
         locator = Locator(book, log, dict.fromkeys(trial.troubled, "it dropped"))
@@ -74,7 +75,7 @@ def rows(scratch: Path) -> Iterator[Row]:
     )
     yield Row("The same, memory", f"{ours.peak_mb:.0f} MB", "under 200 MB", ours.peak_mb < 200)
     for nodes, kind, trials in ((128, "roce", 500), (128, "infiniband", 500), (512, "infiniband", 200)):
-        counts = outcomes(scratch / f"{kind}-{nodes}", nodes, kind, trials)
+        counts = outcomes(scratch / f"{kind}-{nodes}", nodes, kind, trials, _FIRST_SEED)
         named, wrong = counts["named"] / counts["decidable"], counts["wrong"] / trials
         measured = f"{named:.1%} of the {counts['decidable']} that the evidence decides; wrong in {wrong:.1%}"
         work = f"`diagnose` names the cable in {trials:,} simulated failures, {nodes} nodes on {kind}"
