@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.lab import require_level
 
+pytestmark = pytest.mark.slow
+
 NOT_ROOT = ["unshare", "--user"]
 NO_NAMESPACES = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin"]
 

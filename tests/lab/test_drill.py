@@ -126,7 +126,7 @@ def test_every_fault_is_found_and_rightly_blamed_and_no_false_alarm_fails():
     assert result.stdout, result.stderr
     rows = conforms(result.json, "drill")["rows"]
     unseen = {row.id for row in known_rows() if isinstance(row, Unseen)}
-    assert [row for row in rows if row["status"] != "pass" and row["fault"] not in unseen] == []
+    assert [row for row in rows if row["status"] != "pass" and row["fault"] not in unseen] == [], result.stderr
     assert result.status == 0
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from fabricops.engine.scope import select
 from fabricops.lab import injection, lifecycle
 from fabricops.lab.drills.blame import JOB, Row, Unseen, known_rows
 from fabricops.lab.handle import FULL, LIGHT, Lab
+from fabricops.lab.managers import settle
 from fabricops.lab.programs import LabError
 from fabricops.lab.stage import PROGRAM
 from fabricops.model.errors import InputError, did_you_mean
@@ -30,7 +32,7 @@ from fabricops.verify.catalogue import shared_checks
 from fabricops.workflows.verify import verify
 from fabricops.workflows.workspace import Workspace
 
-_READ_TIMEOUT_S, _APPLY_TIMEOUT_S = 90, 1800
+_READ_TIMEOUT_S, _SETTLING_S, _APPLY_TIMEOUT_S = 90, 90, 1800
 LAB_FAILED = "its lab failed"
 _ALARMS = (Status.FAIL, Status.UNKNOWN)
 
@@ -198,13 +200,19 @@ class Drill:
         return sorted(f"only {'verify' if each in by_verify else 'drift'}: {each}" for each in by_verify ^ by_drift)
 
     def require_health(self, when: str) -> Snapshot:
-        self._baseline, findings = self._read(DRIFT, None, None)
-        for each in findings:
-            if each.status in _ALARMS:
-                said = f"{each.status} {each.check} {each.subject}: {each.observed or each.evidence}"
+        """A real subnet goes on changing after its managers' election, until the winner has swept and routed it."""
+        patience = time.monotonic() + (_SETTLING_S if self._lab.level == FULL else 0)
+        while True:
+            self._baseline, findings = self._read(DRIFT, None, None)
+            alarm = next((each for each in findings if each.status in _ALARMS), None)
+            if alarm is None:
+                self._usual = {(*each.key, each.status) for each in findings}
+                return self._baseline
+            if time.monotonic() > patience:
+                said = f"{alarm.status} {alarm.check} {alarm.subject}: {alarm.observed or alarm.evidence}"
                 raise LabError(f"the {self._name} lab is not healthy {when}: {said}")
-        self._usual = {(*each.key, each.status) for each in findings}
-        return self._baseline
+            for fabric in self._lab.site.fabrics:
+                settle(self._lab, fabric)
 
     def _read(self, purpose: str, job: str | None, baseline: Snapshot | None) -> tuple[Snapshot, Sequence[Finding]]:
         running = [host for host in self._lab.hosts if job and "job" in self._lab.state(host)]
