@@ -92,7 +92,7 @@ def test_it_judges_every_fault_of_a_host_as_the_package_does(start_lab, tmp_path
         for target in [each for each in fault.target.choices(lab, fault.kinds) if each.startswith("gpu001")][:1]:
             with faulted(lab, fault.name, target):
                 checker.run("nagios", "--tools", where["--tools"], "--state-dir", os.devnull)
-                findings = _judged(expected, where, State(os.devnull)).findings
+                findings = _judged(expected, where, State(os.devnull), in_pod=False).findings
             assert checker.lines[1:] == [_line(finding) for finding in findings], fault.name
             failed.update(finding.check for finding in findings)
     assert len(failed) >= 10
