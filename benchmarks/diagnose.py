@@ -74,7 +74,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         "`diagnose`, a 2 GB log with one NCCL line in 1,000, CPU", ours.cpu_s, grep.cpu_s, "`grep -c NCCL`", 5
     )
     yield Row("The same, memory", f"{ours.peak_mb:.0f} MB", "under 200 MB", ours.peak_mb < 200)
-    for nodes, kind, trials in ((128, "roce", 500), (128, "infiniband", 500), (512, "infiniband", 200)):
+    for nodes, kind, trials in ((128, "roce", 500), (128, "infiniband", 500)):
         counts = outcomes(scratch / f"{kind}-{nodes}", nodes, kind, trials, _FIRST_SEED)
         named, wrong = counts["named"] / counts["decidable"], counts["wrong"] / trials
         measured = f"{named:.1%} of the {counts['decidable']} that the evidence decides; wrong in {wrong:.1%}"

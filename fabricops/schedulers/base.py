@@ -12,8 +12,6 @@ from enum import Enum
 from typing import IO, NamedTuple
 
 from fabricops.model.failures import DevicesFailed
-from fabricops.model.inventory import Inventory
-from fabricops.model.site import Site
 from fabricops.schedulers.slurm import APPLY_REASON, CHECK_REASON, Slurm, SlurmNode
 from fabricops.system import process
 
@@ -206,17 +204,3 @@ class CommandScheduler(Scheduler):
 def _argv(command: str, node: str) -> list[str]:
     words = shlex.split(command)
     return [word.replace("{node}", node) for word in words] if "{node}" in command else [*words, node]
-
-
-def scheduler_of(site: Site, inventory: Inventory) -> Scheduler:
-    rollout = site.rollout
-    if rollout.scheduler == "slurm":
-        return SlurmScheduler(Slurm.of(site, inventory))
-    if rollout.kubernetes:
-        from fabricops.schedulers.kubectl import Kubectl
-        from fabricops.schedulers.kubernetes import KubernetesScheduler
-
-        return KubernetesScheduler(Kubectl.of(site, lambda: inventory), rollout.kubernetes.evict)
-    if rollout.drain and rollout.resume:
-        return CommandScheduler(rollout.drain, rollout.resume, site.folder)
-    return Scheduler()

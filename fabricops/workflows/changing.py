@@ -30,7 +30,7 @@ from fabricops.model.hostlist import compress
 from fabricops.model.scope import Scope
 from fabricops.reports import json_report, text, wording
 from fabricops.reports.wording import counted
-from fabricops.schedulers.base import scheduler_of
+from fabricops.schedulers.choice import scheduler_of
 from fabricops.workflows.live_cluster import LiveCluster
 from fabricops.workflows.memory import recall
 from fabricops.workflows.noting import note_changes

@@ -10,7 +10,8 @@ import yaml
 
 from fabricops.deploy.journal import History
 from fabricops.lab.firmware import burns, set_firmware, write_image
-from fabricops.schedulers.base import NodeState, scheduler_of
+from fabricops.schedulers.base import NodeState
+from fabricops.schedulers.choice import scheduler_of
 from fabricops.schedulers.kubectl import CORDONED_BY, Kubectl
 from fabricops.schedulers.kubernetes import KubernetesScheduler
 from fabricops.workflows.workspace import Workspace
