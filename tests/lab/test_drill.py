@@ -98,6 +98,14 @@ def test_a_lab_that_is_not_healthy_is_refused(mixed_lab):
             drill.Drill(mixed_lab, "mixed").one(Row("acs-enabled", "host.acs"))
 
 
+def test_a_subnet_that_is_still_settling_is_waited_for(mixed_lab, monkeypatch):
+    monkeypatch.setattr(drill, "FULL", mixed_lab.level)
+    monkeypatch.setattr(drill, "settle", lambda lab, fabric: injection.heal(lab))
+    injection.inject(mixed_lab, "rail-port-down")
+    assert drill.Drill(mixed_lab, "mixed").require_health("at first").devices.keys() == mixed_lab.site.nodes.keys()
+    assert injection.active_faults(mixed_lab) == []
+
+
 def test_a_lab_that_fails_loses_no_other_row_and_is_no_success(mixed_lab, monkeypatch):
     def lab_of(site, *_):
         if site != "mixed":
