@@ -6,6 +6,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 from fabricops.collect.again import dropped
@@ -34,9 +35,13 @@ _FALLBACK_ROUNDS = 3
 _OF_SUBNETS = ("fabricops.infiniband.subnet.reads", "fabricops.infiniband.opensm.reads")
 
 
-def readings_by_host(site: Site, scope: Scope) -> dict[str, Readings]:
+def readings_by_host(site: Site, scope: Scope, *, subnets: bool = True) -> dict[str, Readings]:
     """What to read on each host: the scope's nodes, and others that hold evidence about them, such as managers."""
-    return _by_host(scope, {module.__name__: module.requests(site, scope) for module in reading_modules()})
+    return _by_host(scope, {module.__name__: module.requests(site, scope) for module in _modules(subnets)})
+
+
+def _modules(subnets: bool) -> list[ModuleType]:
+    return [module for module in reading_modules() if subnets or module.__name__ not in _OF_SUBNETS]
 
 
 def _by_host(scope: Scope, requests: Mapping[str, Mapping[str, Any]]) -> dict[str, Readings]:
@@ -59,13 +64,12 @@ def collect_hosts(
     subnets: bool = True,
 ) -> Records:
     """Without `subnets`, no host is asked about a subnet or its managers."""
-    modules = [module for module in reading_modules() if subnets or module.__name__ not in _OF_SUBNETS]
-    readings = _by_host(scope, {module.__name__: module.requests(site, scope) for module in modules})
+    readings = readings_by_host(site, scope, subnets=subnets)
     records = probe_hosts(site, inventory, readings, timeout_s, progress, through)
     once_more = {host: readings[host] for host in dropped(records)}
     records |= probe_hosts(site, inventory, once_more, timeout_s, progress, through)
     so_far = Snapshot(0, records)
-    modules = [module for module in modules if hasattr(module, "fallback")]
+    modules = [module for module in _modules(subnets) if hasattr(module, "fallback")]
     for _ in range(_FALLBACK_ROUNDS):
         again = _by_host(scope, {module.__name__: module.fallback(site, scope, so_far) for module in modules})
         if not again:
